@@ -9,8 +9,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
+from madcore._members.prints import hash_rows, to_words
+
 from .blocks import row_blocks
-from .checks import Array
+from .checks import Array, contiguous
+from .threads import thread_count
 
 BLOCK_CELLS = 2**20
 
@@ -73,14 +76,10 @@ def fingerprints(X: Any) -> Array:
     for rows in row_blocks(n_rows, 1 if sparse.issparse(X) else width, BLOCK_CELLS):
         numbers = as_numbers(take_rows(X, rows))
         if sparse.issparse(numbers):
-            words = (_bits(numbers.data), numbers.indices, numbers.indptr)
-            prints[rows] = sparse.csr_matrix(words, numbers.shape) @ keys
+            words = np.empty(len(numbers.data), np.uint64)
+            to_words(contiguous(numbers.data), words)
+            parts = words, numbers.indices, numbers.indptr
+            prints[rows] = sparse.csr_matrix(parts, numbers.shape) @ keys
         else:
-            prints[rows] = _bits(numbers) @ keys
+            hash_rows(contiguous(numbers), keys, prints[rows], thread_count(numbers.size))
     return prints
-
-
-def _bits(numbers: Array) -> Array:
-    """With one zero and one NaN. Round numbers have only high bits, so those are folded down."""
-    bits = np.where(np.isnan(numbers), np.float32(np.nan), numbers + np.float32(0)).view(np.uint32)
-    return (bits ^ (bits >> 16)).astype(np.uint64)

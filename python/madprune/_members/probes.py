@@ -104,8 +104,10 @@ def _rotate(
     shares /= np.maximum(np.linalg.norm(shares, axis=2, keepdims=True), 1e-9)
     shares += 1 / n_origins
     cells = table[origins]
+    by_origin = np.ascontiguousarray(cells.swapaxes(0, 1))
+    differ = [(by_origin[:n] != by_origin[n]).all(axis=0) for n in range(n_origins)]
+    is_continuous = np.all(differ, axis=0)[:, None]
     with np.errstate(invalid="ignore"):
-        is_continuous = (np.diff(np.sort(cells, axis=1), axis=1) > 0).all(axis=1, keepdims=True)
         combined = shares @ cells
     is_combined = is_continuous & is_free & np.isfinite(combined)
     ranked, real = (
@@ -114,5 +116,5 @@ def _rotate(
     )
     # Neighbours lie toward the middle of the data, so each column gets its real spread back.
     real.sort()
-    np.put_along_axis(ranked, ranked.argsort(), real, axis=1)
+    ranked.put(ranked.argsort() + len(mixed) * np.arange(len(ranked))[:, None], real)
     return np.where(is_combined.reshape(mixed.shape), ranked.T.astype(mixed.dtype), mixed)

@@ -17,6 +17,7 @@ from .._readers.scikit_learn.wrappers import final_step
 from .._serving.packing import leaf_nodes
 from .._serving.runtime.cells import as_cells
 from .copies import has_near_copies
+from .leaves import reached_nodes
 from .run import member_input, member_outputs
 from .sampling import Distinct
 
@@ -58,34 +59,38 @@ def out_of_bag(model: Any, ensemble: Ensemble, table: Any, truth: Array, *, rows
     if not _in_training_order(model, ensemble, table, truth):
         return None
     distinct, rows = Distinct.of(table), np.arange(n_rows)[rows]
-    groups = distinct.groups[rows]
-    places = np.unique(groups, return_index=True)[1]
+    originals = distinct.firsts[distinct.groups]
+    copies = np.flatnonzero(originals != np.arange(n_rows))
+    shown = originals[rows] if len(copies) or len(rows) < n_rows else slice(None)
+    places = np.unique(distinct.groups[rows], return_index=True)[1]
     unseen = np.zeros((len(ensemble.members), len(rows)), dtype=bool)
-    samples = islice(training.drawn_samples(model), MEMBERS_REPLAYED)
     total = min(len(unseen), MEMBERS_REPLAYED)
-    for member, sample in enumerate(counting(samples, "replaying sample", total)):
-        is_unseen = np.ones(n_rows, dtype=bool)
-        is_unseen[sample] = False
+    for member, seen in enumerate(
+        counting(training.seen_rows(model, total), "replaying sample", total)
+    ):
         tree: Any = ensemble.members[member].tree
-        if tree and tree.n_rows[0] != n_rows - np.count_nonzero(is_unseen):
+        if tree and tree.n_rows[0] != np.count_nonzero(seen):
             return None  # After a warm start on other rows, say.
-        if len(distinct.firsts) < n_rows:
-            is_unseen[:] = True
-            is_unseen[distinct.groups[sample]] = False
-        unseen[member] = is_unseen.take(groups)
+        if len(copies):
+            seen = seen.copy()
+            seen[originals[copies.compress(seen[copies])]] = True
+        np.logical_not(seen[shown], out=unseen[member])
     unseen &= np.bincount(places, minlength=len(rows)) > 0
     strata = np.zeros(n_rows, dtype=np.intp) if ensemble.classes is None else truth
-    has_voters, own = unseen.sum(axis=0)[places] >= MIN_VOTERS, strata[rows[places]]
+    has_voters, own = count_voters(unseen)[places] >= MIN_VOTERS, strata[rows[places]]
     if (np.bincount(own, has_voters) < MOST * np.bincount(own)).any():
         return None
     return None if has_near_copies(table, distinct.firsts, strata) else unseen
 
 
+def count_voters(unseen: Array) -> Array:
+    """For each row. Only replayed members can be voters, so a narrow sum will do."""
+    return unseen[:MEMBERS_REPLAYED].view(np.uint8).sum(axis=0, dtype=np.uint16).astype(np.intp)
+
+
 def _in_training_order(model: Any, ensemble: Ensemble, table: Any, truth: Array) -> bool:
     checked = np.arange(min(len(ensemble.members), MEMBERS_CHECKED))
-    seen = np.zeros((len(checked), table.shape[0]), dtype=bool)
-    for member, sample in zip(seen, training.drawn_samples(model), strict=False):
-        member[sample] = True
+    seen = np.array([*training.seen_rows(model, len(checked))])
     some = ensemble.take(checked, np.ones(len(checked)))
     if ensemble.all_trees:
         return not any(surplus.any() for surplus in _leaf_surplus(some, [table], seen))
@@ -106,15 +111,15 @@ def _spread(n_members: int, count: int) -> Array:
 
 def _leaf_surplus(ensemble: Ensemble, tables: list[Any], counted: Any = None) -> list[Array]:
     """For each leaf of each tree, the rows that reach it less the training rows that did."""
-    trees: list[Any] = list(map(ensemble.tree_of, ensemble.members))
+    trees: list[Any] = [member.tree for member in ensemble.members]
     surplus = [-tree.n_rows for tree in trees]
     for table in tables:
         for rows in row_blocks(table.shape[0], 1, 4 * BLOCK_ROWS):
             cells = as_cells(take_rows(table, rows))
-            for index, leaves in enumerate(leaf_nodes(trees, cells, ensemble.preparation)):
-                leaves = leaves if counted is None else leaves[counted[index, rows]]
+            for index, leaves in enumerate(reached_nodes(ensemble, cells)):
+                leaves = leaves if counted is None else leaves.compress(counted[index, rows])
                 surplus[index] = surplus[index] + np.bincount(leaves, minlength=len(surplus[index]))
-    return [nodes[tree.left < 0] for nodes, tree in zip(surplus, trees, strict=True)]
+    return [nodes.compress(tree.left < 0) for nodes, tree in zip(surplus, trees, strict=True)]
 
 
 def trained_on(
@@ -226,9 +231,7 @@ def _match_samples(model: Any, ensemble: Ensemble, table: Any, truth: Array) -> 
     places = np.arange(min(len(ensemble.members), MEMBERS_REPLAYED))
     rows = slice(None, None, -(-table.shape[0] // (16 * ROWS_EXAMINED)))
     ruled_out = _ruled_out(ensemble.take(places, np.ones(len(places))), table[rows], truth[rows])
-    unseen = np.empty((len(places), -(-n_drawn // 8)), dtype=np.uint8)
-    for bits, sample in zip(unseen, training.drawn_samples(model), strict=False):
-        bits[:] = np.packbits(np.bincount(sample, minlength=n_drawn) == 0)
+    unseen = np.array([np.packbits(~seen) for seen in training.seen_rows(model, len(places))])
     shares = np.maximum(np.bitwise_count(unseen).sum(axis=1) / n_drawn, 1e-9)
     telling = np.flatnonzero(np.log(shares) @ ruled_out < np.log(FALSE_MATCH / n_drawn))
     telling = telling[:: -(-len(telling) // ROWS_EXAMINED) or 1]
@@ -240,7 +243,7 @@ def _match_samples(model: Any, ensemble: Ensemble, table: Any, truth: Array) -> 
 def _ruled_out(ensemble: Ensemble, table: Any, truth: Array) -> Array:
     """(trees, rows): whether the leaf that a row reaches cannot have been trained on it."""
     trees: list[Any] = [ensemble.tree_of(member) for member in ensemble.members]
-    reached = zip(trees, leaf_nodes(trees, table), strict=True)
+    reached = zip(trees, reached_nodes(ensemble, table), strict=True)
     if ensemble.classes is None:
         return np.array([
             (tree.n_rows[at] == 1) & ~np.isclose(tree.values[at, 0], truth, rtol=1e-6, atol=0)

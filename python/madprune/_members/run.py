@@ -24,12 +24,14 @@ from .._serving.runtime.engine import Engine
 from .._voting.labels import code_dtype
 from .._voting.outputs import Labels, Leaves, Outputs, Scores
 from .._voting.vote import vote
+from .leaves import Routed, can_route
 from .neighbors import shared_votes
 
 BLOCK_LEAVES = 1 << 22
 
 # Kept beside the ensembles rather than in them, so that a pickle never holds its trees twice.
 _packed: WeakKeyDictionary[Ensemble, PackedForest | None] = WeakKeyDictionary()
+_routed: WeakKeyDictionary[Ensemble, Routed] = WeakKeyDictionary()
 
 
 def packed(ensemble: Ensemble, owner: str = "the model") -> PackedForest | None:
@@ -85,6 +87,11 @@ def _boosted_input(ensemble: Ensemble, X: Any, owner: str) -> Any:
 
 def member_outputs(ensemble: Ensemble, table: Any, n_jobs: int | None = None) -> Outputs:
     """Each member's votes under a hard rule, and its probabilities or values otherwise."""
+    if ensemble not in _packed and can_route(ensemble, table):
+        if ensemble not in _routed:
+            _routed[ensemble] = Routed(ensemble)
+        if outputs := _routed[ensemble].outputs(table):
+            return outputs
     forest = packed(ensemble)
     if forest is None:
         return _run_members(ensemble, table, n_jobs)

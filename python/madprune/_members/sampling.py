@@ -9,8 +9,12 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
-from .._base.checks import Array, Floats, Indices
+from madcore._forest.trees import distinct_rows
+from madcore._members.nearest import nearest_points
+
+from .._base.checks import Array, Floats, Indices, contiguous
 from .._base.containers import as_numbers, fingerprints, take_rows
+from .._base.threads import thread_count
 
 MAX_DENSE_CELLS = 2**22
 # For more neighbours than this, partitioning is several times faster than scikit-learn's heaps.
@@ -52,9 +56,9 @@ class Distinct:
 
     @classmethod
     def of(cls, table: Any) -> "Distinct":
-        _, firsts, groups = np.unique(fingerprints(table), return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
-        return cls(firsts[order], np.argsort(order)[groups])
+        prints = fingerprints(table).view(np.float64)[:, None]  # They are compared as bits.
+        groups = distinct_rows(prints, np.arange(len(prints), dtype=np.int64))[1]
+        return cls(np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1)), groups)
 
     def recurrence(self, strata: Array | None) -> Floats:
         """Each group's size, over the usual size in its stratum.
@@ -81,15 +85,16 @@ def nearest(table: Any, among: Indices, queries: Indices, count: int) -> tuple[F
     Columns count alike, whatever their units. `queries` are places in `among` too.
     """
     points = dense_if_small(as_numbers(take_rows(table, among)))
-    if sparse.issparse(points):
-        points.data = np.nan_to_num(points.data)
-        points = points @ sparse.diags(1 / np.maximum(abs(points).max(axis=0).toarray()[0], 1e-30))
-    else:
-        known = np.isfinite(points)
-        points = np.where(known, points, 0).astype(np.float64)
-        points = (points - points.sum(axis=0) / np.maximum(known.sum(axis=0), 1)) * known
-        points /= np.maximum(np.sqrt(np.einsum("ij,ij->j", points, points)), 1e-300)
     count = min(count, len(among))
+    if sparse.issparse(points):
+        return _nearest_sparse(points, queries, count)
+    threads = thread_count(points.size * len(queries) * 0.05)
+    return nearest_points(contiguous(points), queries, count, threads)
+
+
+def _nearest_sparse(points: Any, queries: Indices, count: int) -> tuple[Floats, Indices]:
+    points.data = np.nan_to_num(points.data)
+    points = points @ sparse.diags(1 / np.maximum(abs(points).max(axis=0).toarray()[0], 1e-30))
     if count > MAX_HEAPED:
         closest = partial(_closest, count=count)
         parts = pairwise_distances_chunked(

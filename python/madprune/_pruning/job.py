@@ -23,6 +23,7 @@ from .._scoring.validation import Validation, for_part
 from .._scoring.wrong_scale import check_scale
 from .._selection.budget import Budget
 from .._selection.evidence import Evidence
+from .._voting.outputs import Outputs
 from .boosted import Boosted, Kept, Sample, plan_boosted
 from .plan import Situation, plan
 from .settings import Settings
@@ -152,12 +153,15 @@ class Job:
             options = {"used": table, "scoring": self.settings.scoring, "limit": self.limit}
             own = for_part(self.validation, source.ending, place)
             validation = Validation.of(own, model, ensemble, **options)
-        if ensemble.classes is None and truth is not None and not self.trained:
-            check_scale(ensemble, table, truth, weights)
         return _Rows(table, truth, weights, validation)
+
+    def _check_scale(self, ensemble: Ensemble, rows: _Rows, outputs: Outputs | None = None) -> None:
+        if ensemble.classes is None and rows.truth is not None and not self.trained:
+            check_scale(ensemble, rows.table, rows.truth, rows.weights, outputs=outputs)
 
     def _boosted(self, place: int, budget: Budget | None) -> Boosted:
         ensemble, rows = self.source.ensembles[place], self._rows(place)
+        self._check_scale(ensemble, rows)
         sample = Sample.of(ensemble, rows.table, rows.truth, rows.weights)
         return Boosted(ensemble, sample, rows.validation, budget)
 
@@ -166,13 +170,15 @@ class Job:
         ensemble, truth = source.ensembles[place], given.truth
         classes, unseen = ensemble.classes, None
         rows, weights = sample_rows(None if classes is None else truth, len(truth), self.limit)
+        table = take_rows(given.table, rows)
+        outputs = member_outputs(ensemble, table)
+        self._check_scale(ensemble, given, outputs if table.shape[0] == len(truth) else None)
         needs_evidence = settings.n_members is None or settings.max_loss is not None
         if given.validation is None and source.ending is None and needs_evidence:
             unseen = out_of_bag(source.model, ensemble, given.table, truth, rows=rows)
         if given.weights is not None:
             weights = given.weights[rows] * (1 if weights is None else weights)
-        table = take_rows(given.table, rows)
-        evidence = Evidence.of(member_outputs(ensemble, table), truth[rows], weights, classes)
+        evidence = Evidence.of(outputs, truth[rows], weights, classes)
         return Situation(
             ensemble,
             table,

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Array, Floats
-from .._members.provenance import MIN_VOTERS, MOST
+from .._base.runs import starts_of
+from .._members.provenance import MIN_VOTERS, MOST, count_voters
 from .._scoring.criteria import negative_brier, negative_squared_error
 from .._scoring.report import Estimate
 from .._scoring.scorer import MIN_ROWS
@@ -50,7 +51,7 @@ class OutOfBagCurve:
     @classmethod
     def of(cls, rows: Rows, unseen: Array, scoring: Any) -> "OutOfBagCurve | None":
         """None if the rows or their voters are too few to speak for the whole ensemble."""
-        counts = unseen.sum(axis=0) * (rows.row_weights > 0)
+        counts = count_voters(unseen) * (rows.row_weights > 0)
         strata = rows.truth if rows.is_classification else np.zeros(len(counts))
         groups = [counts[(strata == c) & (counts > 0)] for c in np.unique(strata[counts > 0])]
         n_voters = min((np.quantile(group, 1 - MOST) for group in groups), default=0)
@@ -60,7 +61,9 @@ class OutOfBagCurve:
             return None
         limit = max(MAX_ANSWERS // rows.outputs.shape[2], 2000)
         usable = np.sort(np.random.default_rng(0).permutation(usable)[:limit])
-        voters = np.argsort(~unseen.T[usable], axis=1, kind="stable")[:, :n_voters].T
+        places = np.flatnonzero(np.ascontiguousarray(unseen.take(usable, axis=1).T))
+        firsts = places.take(starts_of(counts[usable]) + np.arange(n_voters)[:, None])
+        voters = firsts - len(unseen) * np.arange(len(usable))
         weights = None if rows.weights is None else rows.weights[usable]
         rows = Rows(rows.outputs.gather(voters, usable), rows.truth[usable], weights, rows.classes)
         plain = cls(rows, len(unseen), None)

@@ -108,7 +108,9 @@ class Planner:
         if situation.unseen is None or situation.validation or fixed_size or not comparable:
             return situation.evidence, None
         chosen_on, held = next(situation.evidence.folds())
-        curve = OutOfBagCurve.of(held.rows, situation.unseen[:, held.kept], settings.scoring)
+        assert held.kept is not None
+        unseen = situation.unseen.compress(held.kept, axis=1)
+        curve = OutOfBagCurve.of(held.rows, unseen, settings.scoring)
         return situation.evidence if curve is None else chosen_on, curve
 
     def _weigh_classes(self, evidence: Evidence) -> Evidence:

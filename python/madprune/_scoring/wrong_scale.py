@@ -10,6 +10,7 @@ from .._members.run import combine, ensemble_answers, member_outputs
 from .._members.sampling import sample_rows
 from .._model.ensemble import Ensemble
 from .._model.tree import Tree
+from .._voting.outputs import Outputs
 from .scorer import MIN_ROWS
 
 MAX_ROWS, MAX_OUTPUTS = 2**14, 2**19
@@ -28,8 +29,15 @@ FOR_MEANS = {
 
 
 def check_scale(
-    ensemble: Ensemble, table: Any, truth: Floats, weights: Floats | None, name: str = "y"
+    ensemble: Ensemble,
+    table: Any,
+    truth: Floats,
+    weights: Floats | None,
+    name: str = "y",
+    *,
+    outputs: Outputs | None = None,
 ) -> None:
+    """`outputs` are the members' on all of `table`, if the caller has them."""
     limit = int(np.clip(MAX_OUTPUTS // len(ensemble.members), 500, MAX_ROWS))
     rows, _ = sample_rows(None, len(truth), limit)
     truth = truth[rows]
@@ -38,7 +46,7 @@ def check_scale(
         return
     table, shares = take_rows(table, rows), weights / weights.sum()
     if ensemble.objective is None:
-        outputs = member_outputs(ensemble, table)
+        outputs = outputs.take(rows=rows) if outputs else member_outputs(ensemble, table)
         members = outputs.dense()[..., 0]
         answers = best = combine(outputs, ensemble.weights, ensemble.rule)[:, 0]
     elif ensemble.objective.name in FOR_MEANS:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from madcore._members.gather import add_rows, gather_rows
 from madcore._selection.ordering import Tally
 from madcore._voting.margin import sum_over_members
 
@@ -16,7 +17,7 @@ from .._base.checks import Array, Floats
 from .._base.threads import thread_count
 from .labels import code_dtype
 from .margin import voters
-from .vote import soft_vote
+from .vote import soft_vote, uneven_weights
 
 BLOCK_SCORES = 1 << 19
 # Up to these numbers of classes, a pass over bits for each is the quicker way to tally.
@@ -93,7 +94,7 @@ class Labels(Outputs):
         return Labels(cut(self.votes, members, rows), self.n_classes)
 
     def gather(self, members: Array, rows: Array) -> "Labels":
-        return Labels(self.votes[members, rows], self.n_classes)
+        return Labels(_pairs(self.votes, members, rows), self.n_classes)
 
     def dense(self) -> Array:
         return (self.votes[..., None] == np.arange(self.n_classes)).astype(np.float64)
@@ -172,13 +173,29 @@ class Leaves(Outputs):
         return Leaves(cut(self.index, members, rows), self.table)
 
     def gather(self, members: Array, rows: Array) -> "Leaves":
-        return Leaves(self.index[members, rows], self.table)
+        return Leaves(_pairs(self.index, members, rows), self.table)
 
     def dense(self) -> Array:
-        return self.table.take(self.index, axis=0)
+        scores = np.empty(self.shape)
+        gather_rows(self.table, self.index, scores, thread_count(scores.size))
+        return scores
+
+    def mean(self, weights: Floats | None = None) -> Floats:
+        shares = uneven_weights(weights, len(self.index))
+        shares, sums = (
+            np.ones(len(self.index)) if shares is None else shares,
+            np.zeros(self.shape[1:]),
+        )
+        add_rows(self.table, self.index, shares, sums, thread_count(len(shares) * sums.size))
+        return sums / shares.cumsum()[-1]  # Summed in order, as `soft_vote` does.
 
     def score_of(self, codes: Array) -> Array:
         return np.stack([self.table[member, codes] for member in self.index])
+
+
+def _pairs(array: Array, members: Array, rows: Array) -> Array:
+    """`array[members, rows]`, several times as fast."""
+    return array.take(members * array.shape[1] + rows)
 
 
 def cut(array: Array, members: Any, rows: Any) -> Array:

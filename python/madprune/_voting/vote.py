@@ -25,7 +25,7 @@ def vote(predictions: ArrayLike, weights: ArrayLike | None = None, *, axis: int 
     `weights` is one nonnegative number a member. A Dask array gives a lazy Dask array.
     """
     labels = _members_first(as_labels(predictions, "predictions", 2), axis, "predictions")
-    member_weights = _member_weights(weights, labels.shape[0])
+    member_weights = uneven_weights(weights, labels.shape[0])
     if is_dask(labels):
         return map_rows(vote, labels, labels.dtype, member_weights)
     winners = np.empty(labels.shape[1], dtype=labels.dtype)
@@ -66,7 +66,7 @@ def soft_vote(
     """
     scores = _members_first(as_labels(probabilities, "probabilities", 3), axis, "probabilities")
     n_members, n_rows, n_classes = scores.shape
-    member_weights = _member_weights(weights, n_members)
+    member_weights = uneven_weights(weights, n_members)
     if scores.dtype.kind not in "biuf":
         raise ValueError(f"probabilities must be numbers, not {scores.dtype}")
     if is_dask(scores):
@@ -95,7 +95,7 @@ def margins(predictions: ArrayLike, y: ArrayLike, weights: ArrayLike | None = No
     labels, truth = check_predictions(predictions, y)
     if is_dask(labels):
         raise ValueError("margins does not take Dask arrays; compute predictions first")
-    member_weights = _member_weights(weights, labels.shape[0])
+    member_weights = uneven_weights(weights, labels.shape[0])
     right = np.empty(labels.shape[1])
     for rows, bits in hit_blocks(labels, np.asarray(truth)):
         sum_over_members(bits, member_weights, right[rows], thread_count(bits.size * 4))
@@ -115,7 +115,7 @@ def _members_first(array: Array, axis: Any, name: str) -> Array:
     return array
 
 
-def _member_weights(weights: ArrayLike | None, n_members: int) -> Floats | None:
+def uneven_weights(weights: ArrayLike | None, n_members: int) -> Floats | None:
     """None where the weights are equal: counting is faster, and its ties are exact."""
     if weights is None:
         return None

@@ -43,6 +43,7 @@ INLINE float narrowed(double value, uint64_t kept) {
 
 #include "bytes.h"
 #include "bits.h"
+#include "distances.h"
 #include "network.h"
 #include "pairs.h"
 #include "selection.h"

@@ -17,7 +17,9 @@ enum {
     MAD_BAND = 32,       /* members compared with a panel at once */
     MAD_NIBBLE_STEP = 7, /* look-ups whose sum fits in half a byte */
     MAD_STRIPE = 16,     /* members whose weighted differences are summed side by side */
-    MAD_LINE = 64,       /* rows that the network takes at once */
+    MAD_LINE = 64,       /* rows that the network, or a search for neighbours, takes at once */
+    MAD_POINTS = 8,      /* whose coordinates lie side by side */
+    MAD_QUERIES = 4,     /* whose distances from them are measured at once */
     MAD_PRODUCTS = 64    /* partial products of a likelihood */
 };
 
@@ -161,6 +163,9 @@ typedef struct {
     LOOP(void, count_voters, const uint8_t *, ptrdiff_t, mad_turns, uint8_t *)                     \
     LOOP(void, weigh_voters, const uint8_t *, ptrdiff_t, uint8_t, int, double, double *)           \
     LOOP(void, multiply_sums, const double *, const double *, double, ptrdiff_t, double *)         \
+    /* distances.h */                                                                              \
+    LOOP(void, measure_distances, const double *, ptrdiff_t, const double *, const double *,       \
+         double *, uint64_t *)                                                                     \
     /* network.h */                                                                                \
     LOOP(void, combine, const double *, ptrdiff_t, const double *, ptrdiff_t, double, double *)    \
     LOOP(void, correlate, const double *, ptrdiff_t, const double *, double *)                     \

@@ -12,6 +12,8 @@ cdef extern from "_loops/table.h" nogil:
         NIBBLE_STEP "MAD_NIBBLE_STEP"
         STRIPE "MAD_STRIPE"
         LINE "MAD_LINE"
+        POINTS "MAD_POINTS"
+        QUERIES "MAD_QUERIES"
         PRODUCTS "MAD_PRODUCTS"
         FOUND_NAN "MAD_FOUND_NAN"
         FOUND_INFINITY "MAD_FOUND_INFINITY"
@@ -122,6 +124,10 @@ cdef extern from "_loops/table.h" nogil:
         void count_voters(const uint8_t*, Py_ssize_t, Turns, uint8_t*) noexcept nogil
         void weigh_voters(const uint8_t*, Py_ssize_t, uint8_t, bint, double, double*) noexcept nogil
         void multiply_sums(const double*, const double*, double, Py_ssize_t, double*) noexcept nogil
+
+        void measure_distances(
+            const double*, Py_ssize_t, const double*, const double*, double*,
+            uint64_t*) noexcept nogil
 
         void combine(
             const double*, Py_ssize_t, const double*, Py_ssize_t, double, double*) noexcept nogil

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from madcore._members.replay import mark_draws
+
+from ..._base.blocks import row_blocks
 from ..._base.checks import Array, Indices
+from ..._base.threads import thread_count
 from ..._model.ensemble import Ensemble
 from .read import BAGGING
 from .wrappers import final_step, is_overridden, is_sampler, unfreeze
@@ -20,6 +25,9 @@ UNSUPERVISED = (
     "sklearn.kernel_approximation", "sklearn.preprocessing.", "sklearn.random_projection",
 )  # fmt: skip
 SUPERVISED = "sklearn.preprocessing._target_encoder"
+# With fewer rows, two samples might be alike by chance.
+MIN_REPLAYED_ROWS = 100
+BLOCK_MARKS = 2**24
 
 
 def n_rows_drawn_from(model: Any) -> int | None:
@@ -47,6 +55,38 @@ def drawn_samples(model: Any) -> Iterator[Indices]:
     replayer = copy(model)
     replayer.estimators_ = _seeded(model.estimators_)
     return replayer._get_estimators_indices()
+
+
+def seen_rows(model: Any, count: int) -> Iterator[Array]:
+    """For each of the first so many members, whether it drew each training row."""
+    model = final_step(model)
+    marks = (_marked(sample, model._n_samples) for sample in islice(drawn_samples(model), count))
+    yield (first := next(marks))
+    replayed = _replayed(model, count)
+    # How a forest draws is not public, so our faster replay must first show that it draws alike.
+    yield from replayed if np.array_equal(next(replayed, ()), first) else marks
+
+
+def _marked(sample: Indices, n_rows: int) -> Array:
+    seen = np.zeros(n_rows, dtype=bool)
+    seen[sample] = True
+    return seen
+
+
+def _replayed(model: Any, count: int) -> Iterator[Array]:
+    """Nothing, unless it is a forest whose trees drew evenly, each from a seed."""
+    n_rows, n_draws = model._n_samples, getattr(model, "_n_samples_bootstrap", 0)
+    is_even = n_draws and model.bootstrap and getattr(model, "_sample_weight", None) is None
+    if not is_even or n_rows < MIN_REPLAYED_ROWS:
+        return
+    seeds = [tree.random_state for tree in model.estimators_[:count]]
+    if not all(isinstance(seed, int) for seed in seeds):
+        return
+    for some in row_blocks(len(seeds), n_rows, BLOCK_MARKS):
+        seen = np.empty((len(seeds[some]), n_rows), dtype=bool)
+        threads = thread_count(len(seen) * n_draws * 3)
+        mark_draws(np.array(seeds[some], np.uint32), n_draws, seen.view(np.uint8), threads)
+        yield from seen
 
 
 def _seeded(trees: Iterable[Any]) -> Iterator[Any]:

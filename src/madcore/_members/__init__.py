@@ -1,0 +1,1 @@
+"""Kernels that run members on rows, and tell how rows lie."""
