@@ -118,14 +118,14 @@ cdef bint vote_threaded(
 def average_scores(
     const real_t[:, :, :] scores, const double[::1] weights, double[:, ::1] mean, int n_threads
 ):
-    """Write the weighted mean of (members, rows, classes) scores."""
-    cdef Py_ssize_t n_rows = scores.shape[1], item = sizeof(real_t), start
+    """Write the weighted mean of (members, rows, classes) scores. Returns whether it is finite."""
+    cdef Py_ssize_t n_rows = scores.shape[1], item = sizeof(real_t), start, n_failed = 0
     if scores.shape[0] < 1 or mean.shape[0] != n_rows or mean.shape[1] != scores.shape[2] or (
         weights is not None and weights.shape[0] != scores.shape[0]
     ):
         raise ValueError("scores, weights and mean do not agree in shape")
     if n_rows == 0 or scores.shape[2] == 0:
-        return
+        return True
     check_contiguous(scores.shape[2], scores.strides[2], item)
     cdef Ballot ballot = Ballot(
         scores.shape[0], scores.strides[0] // item, scores.strides[1] // item, scores.shape[2],
@@ -135,19 +135,22 @@ def average_scores(
     n_threads = max(n_threads, 1)
     cdef Py_ssize_t share = blocks_in(n_rows, n_threads)
     for start in prange(0, n_rows, share, nogil=True, num_threads=n_threads):
-        average_rows(&scores[0, start, 0], ballot, min(share, n_rows - start), &mean[start, 0])
+        n_failed += not average_rows(
+            &scores[0, start, 0], ballot, min(share, n_rows - start), &mean[start, 0])
+    return n_failed == 0
 
 
-cdef void average_rows(
+cdef bint average_rows(
     const real_t* scores, Ballot ballot, Py_ssize_t n_rows, double* mean
 ) noexcept nogil:
-    """The weighted mean of the members' scores. Each row's classes lie side by side."""
+    """Write the weighted mean; False unless it is finite. Each row's classes lie side by side."""
     cdef const Loops* loops = loops_in_use()
-    cdef Py_ssize_t width = ballot.n_classes, start = 0, m, i, n
+    cdef Py_ssize_t width = ballot.n_classes, start = 0, m, n
     cdef Py_ssize_t step = max(1, CACHED_MEANS // width)
     cdef Terms terms = Terms(
         NULL, sizeof(real_t), ballot.member_stride, ballot.n_members, ballot.weights)
     cdef double total = 0
+    cdef bint is_finite = True
     for m in range(ballot.n_members):
         total += ballot.weights[m] if ballot.weights else 1
     if ballot.row_stride != width and width > SHORT_ROW:
@@ -160,10 +163,10 @@ cdef void average_rows(
             loops.add_scaled(terms, n * width, mean)
         else:
             loops.sum_short_rows(terms, n, ballot.row_stride, width, mean)
-        for i in range(n * width):
-            mean[i] /= total
+        is_finite &= loops.divide_totals(mean, n * width, total)
         mean += n * width
         start += n
+    return is_finite
 
 
 cdef bint is_valid(Ballot ballot, Py_ssize_t n_rows) noexcept nogil:

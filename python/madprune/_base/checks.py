@@ -1,10 +1,13 @@
 """Argument checks that need only NumPy."""
 
+import math
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from madcore._voting.labels import total_and_least
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -40,15 +43,15 @@ def check_weights(weights: ArrayLike, length: int, name: str) -> Floats:
         raise ValueError(f"{name} must be numbers: {error}") from None
     if checked.shape != (length,):
         raise ValueError(f"{name} must have shape ({length},), not {checked.shape}")
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = checked.sum()
-    if not np.isfinite(total):
+    checked = contiguous(checked)
+    total, least = total_and_least(checked)
+    if not math.isfinite(total):
         raise ValueError(f"{name} must be finite, without NaN, and have a finite sum")
-    if checked.min(initial=0) < 0:
+    if least < 0:
         raise ValueError(f"{name} must not be negative")
     if total == 0:
         raise ValueError(f"{name} must contain at least one non-zero weight, but all are zero")
-    return contiguous(checked)
+    return checked
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:

@@ -106,15 +106,14 @@ def _rotate(
     cells = table[origins]
     by_origin = np.ascontiguousarray(cells.swapaxes(0, 1))
     differ = [(by_origin[:n] != by_origin[n]).all(axis=0) for n in range(n_origins)]
-    is_continuous = np.all(differ, axis=0)[:, None]
     with np.errstate(invalid="ignore"):
         combined = shares @ cells
-    is_combined = is_continuous & is_free & np.isfinite(combined)
-    ranked, real = (
-        np.where(is_combined, part, np.inf).reshape(mixed.shape).T.copy()
-        for part in (combined, cells[:, :1])
-    )
+    is_combined = np.all(differ, axis=0) & is_free & np.isfinite(combined).all(axis=1)
     # Neighbours lie toward the middle of the data, so each column gets its real spread back.
-    real.sort()
-    ranked.put(ranked.argsort() + len(mixed) * np.arange(len(ranked))[:, None], real)
-    return np.where(is_combined.reshape(mixed.shape), ranked.T.astype(mixed.dtype), mixed)
+    for column in np.flatnonzero(is_combined.any(axis=0)):
+        searches = np.flatnonzero(is_combined[:, column])
+        probes = (PROBES_PER_SEARCH * searches[:, None] + np.arange(PROBES_PER_SEARCH)).ravel()
+        order = combined[:, :, column].ravel().take(probes).argsort()
+        real = np.sort(by_origin[0, searches, column])
+        mixed[probes.take(order), column] = real.repeat(PROBES_PER_SEARCH)
+    return mixed

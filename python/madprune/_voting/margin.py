@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from madcore._voting.gram import add_differences, mirror, weigh_differences
+from madcore._voting.gram import add_differences, mirror, weigh_differences, zero_square
 from madcore._voting.margin import count_bits, pack_hits, sum_over_rows
 
 from .._base.blocks import row_blocks
@@ -127,14 +127,15 @@ class MarginSums:
 def margin_sums(labels: Array, y: Array, sample_weight: Floats | None) -> MarginSums:
     n_members = labels.shape[0]
     check_paired_pool(n_members, "predictions")
-    differences = np.zeros((n_members, n_members))
+    threads = thread_count(n_members**2 * 0.5)
+    differences = zero_square(n_members, threads)
     right = np.zeros(n_members)
     for rows, bits in hit_blocks(labels, y):
         weights = None if sample_weight is None else sample_weight[rows]
         right += weigh_hits(bits, weights)
         add_weighted_differences(bits, weights, differences)
     weight = float(len(y) if sample_weight is None else sample_weight.sum())
-    mirror(differences, -2, weight)
+    mirror(differences, -2, weight, threads)
     return MarginSums(differences, 2 * right - weight, weight)
 
 

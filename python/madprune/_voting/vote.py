@@ -80,8 +80,7 @@ def soft_vote(
             and block.strides[2] == block.itemsize
         ):
             block = np.array(block, dtype=np.float64, order="C")
-        average_scores(block, member_weights, mean[rows], thread_count(block.nbytes * 0.05))
-        if not np.isfinite(mean[rows]).all():
+        if not average_scores(block, member_weights, mean[rows], thread_count(block.nbytes * 0.05)):
             raise ValueError("probabilities contains NaN or infinity")
     return mean
 
@@ -120,4 +119,4 @@ def uneven_weights(weights: ArrayLike | None, n_members: int) -> Floats | None:
     if weights is None:
         return None
     checked = check_weights(weights, n_members, "weights")
-    return None if (checked == checked[0]).all() else checked
+    return None if checked[0] == checked[-1] and (checked == checked[0]).all() else checked

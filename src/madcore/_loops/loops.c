@@ -29,6 +29,9 @@
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
+/* Whether runs so many bytes apart share cache sets, so that more than 8 would evict each other. */
+INLINE int are_crowded(ptrdiff_t stride) { return (size_t)(stride + 32) % 2048 < 64; }
+
 /* One lane of `load_narrowed`. */
 INLINE float narrowed(double value, uint64_t kept) {
     uint64_t bits;

@@ -17,14 +17,19 @@ INLINE void store_first_reals(double *to, reals a, int n) {
 /* Adds `n_runs` runs to the totals of `n_vectors` vectors from `at` on. */
 INLINE void add_strip(mad_terms terms, int width, int is_exact, const reals *scales, int n_runs,
                       ptrdiff_t at, int n_vectors, double *totals) {
-    reals sums[8];
+    reals sums[8], one = splat_reals(1);
+    KEEP_ORDER(one);
     UNROLL(int v = 0; v < n_vectors; v++) sums[v] = load_reals(totals + v * REALS);
     UNROLL(int r = 0; r < n_runs; r++, at += terms.stride) {
+        IN_REGISTER("r", at); /* Or else the compiler keeps a pointer for each run. */
         if (n_runs > 1) mad_prefetch(terms.values, at * width + 256);
         UNROLL(int v = 0; v < n_vectors; v++) {
             const reals term = load_terms(terms, width, at + v * REALS, REALS);
-            sums[v] = is_exact ? add_exact_product(sums[v], scales[r], term)
-                               : add_reals(sums[v], multiply_reals(scales[r], term));
+            if (is_exact) sums[v] = add_exact_product(sums[v], scales[r], term);
+            /* Widening floats keeps the adders busy, so the multipliers do the adding. */
+            else if (width == 4)
+                sums[v] = add_exact_product(sums[v], multiply_reals(scales[r], term), one);
+            else sums[v] = add_reals(sums[v], multiply_reals(scales[r], term));
         }
     }
     UNROLL(int v = 0; v < n_vectors; v++) store_reals(totals + v * REALS, sums[v]);
@@ -35,7 +40,7 @@ INLINE void add_runs(mad_terms terms, int width, int is_exact, ptrdiff_t first, 
                      ptrdiff_t n, double *totals) {
     const ptrdiff_t start = first * terms.stride;
     const int per_line = 64 / width;
-    reals scales[8];
+    reals scales[12];
     ptrdiff_t i = 0;
     UNROLL(int r = 0; r < n_runs; r++)
         scales[r] = splat_reals(terms.scales ? terms.scales[first + r] : 1);
@@ -57,6 +62,8 @@ INLINE void add_runs(mad_terms terms, int width, int is_exact, ptrdiff_t first, 
 
 INLINE void add_all_runs(mad_terms terms, int width, int is_exact, ptrdiff_t n, double *totals) {
     ptrdiff_t r = 0;
+    if (!are_crowded(terms.stride * width)) /* More runs at once hide more of memory's delay. */
+        for (; r + 12 <= terms.count; r += 12) add_runs(terms, width, is_exact, r, 12, n, totals);
     for (; r + 8 <= terms.count; r += 8) add_runs(terms, width, is_exact, r, 8, n, totals);
     for (; r + 4 <= terms.count; r += 4) add_runs(terms, width, is_exact, r, 4, n, totals);
     for (; r < terms.count; r++) add_runs(terms, width, is_exact, r, 1, n, totals);
@@ -76,7 +83,19 @@ static void add_scaled(mad_terms terms, ptrdiff_t n, double *totals) {
     else add_all_runs(terms, 4, 0, n, totals);
 }
 
-/* The same for one run of doubles, which may be too short to repay any choosing. */
+/* Returns whether all the quotients are finite. */
+static int divide_totals(double *totals, ptrdiff_t n, double divisor) {
+    uint64_t carries = 0;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint64_t bits;
+        totals[i] /= divisor;
+        memcpy(&bits, totals + i, 8);
+        carries |= (bits & 0x7FF0000000000000) + 0x0010000000000000;
+    }
+    return !(carries >> 63);
+}
+
+/* `add_scaled` for one run of doubles, which may be too short to repay any choosing. */
 static void add_multiple(double *restrict totals, const double *restrict values, double scale,
                          ptrdiff_t n) {
     add_runs((mad_terms){values, 8, 0, 1, &scale}, 8, 0, 0, 1, n, totals);

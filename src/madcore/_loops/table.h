@@ -143,6 +143,7 @@ typedef struct {
     LOOP(void, elect_from_planes, uint8_t *, ptrdiff_t, ptrdiff_t, int, uint8_t *)                 \
     /* sums.h */                                                                                   \
     LOOP(void, add_scaled, mad_terms, ptrdiff_t, double *)                                         \
+    LOOP(int, divide_totals, double *, ptrdiff_t, double)                                          \
     LOOP(void, add_multiple, double *, const double *, double, ptrdiff_t)                          \
     LOOP(void, sum_short_rows, mad_terms, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)               \
     /* bits.h */                                                                                   \

@@ -103,6 +103,7 @@ cdef extern from "_loops/table.h" nogil:
         void elect_from_planes(uint8_t*, Py_ssize_t, Py_ssize_t, int, uint8_t*) noexcept nogil
 
         void add_scaled(Terms, Py_ssize_t, double*) noexcept nogil
+        bint divide_totals(double*, Py_ssize_t, double) noexcept nogil
         void add_multiple(double*, const double*, double, Py_ssize_t) noexcept nogil
         void sum_short_rows(Terms, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
 

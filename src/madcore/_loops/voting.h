@@ -229,6 +229,7 @@ INLINE void count_window(const uint8_t *member, ptrdiff_t stride, class_window c
             /* Each of 2 or 4 sharers has had a half or a quarter of the votes. */
             adders[g].n_planes = n_reached - n_sharers / 2, adders[g].n_terms = n / n_sharers;
             terms[g] = m % n_sharers ? either(terms[g], term) : term;
+            if (n_sharers > 1) KEEP_ORDER(terms[g]);
             if (m % n_sharers == n_sharers - 1) add_term(adders + g, m / n_sharers, terms[g]);
         }
     }
@@ -271,7 +272,8 @@ static int count_in_planes(mad_tile tile, ptrdiff_t n_earlier, ptrdiff_t n_class
     vec largest = splat8(0);
     int n_reached = 0;
     while ((n_earlier + tile.n_members) >> n_reached) n_reached++;
-    IN_PARTS(16, count_part(tile, n, n_classes, n_planes, n_reached, planes, &largest))
+    if (!are_crowded(tile.stride))
+        IN_PARTS(16, count_part(tile, n, n_classes, n_planes, n_reached, planes, &largest))
     IN_PARTS(8, count_part(tile, n, n_classes, n_planes, n_reached, planes, &largest))
     IN_PARTS(4, count_part(tile, n, n_classes, n_planes, n_reached, planes, &largest))
     IN_PARTS(1, count_part(tile, n, n_classes, n_planes, n_reached, planes, &largest))

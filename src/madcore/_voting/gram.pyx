@@ -214,15 +214,26 @@ def to_residual_products(double[:, ::1] total):
             total[i, i] *= 2
 
 
-def mirror(double[:, ::1] total, double scale=1, double offset=0):
+def mirror(double[:, ::1] total, double scale=1, double offset=0, int n_threads=1):
     """Make `offset + scale * total` of the part below the diagonal, on both sides of it.
 
     The diagonal, where nothing differs, becomes `offset`.
     """
     cdef Py_ssize_t n = total.shape[0], band, i, j
     check_square(total, n)
-    with nogil:
-        for band in range(blocks_in(n, DIRECT_BAND)):
-            for j in range(min((band + 1) * DIRECT_BAND, n)):
-                for i in range(max(band * DIRECT_BAND, j), min((band + 1) * DIRECT_BAND, n)):
-                    total[i, j] = total[j, i] = offset + scale * (total[i, j] if i > j else 0)
+    for band in prange(blocks_in(n, DIRECT_BAND), nogil=True, num_threads=max(n_threads, 1),
+                       schedule="dynamic", chunksize=8):
+        for j in range(min((band + 1) * DIRECT_BAND, n)):
+            for i in range(max(band * DIRECT_BAND, j), min((band + 1) * DIRECT_BAND, n)):
+                total[i, j] = total[j, i] = offset + scale * (total[i, j] if i > j else 0)
+
+
+def zero_square(Py_ssize_t n, int n_threads):
+    """`np.zeros((n, n))`, with its pages mapped by all threads, and once: a page that is read
+    before it is written is mapped twice, and the second time stops every thread."""
+    zeros = np.empty((n, n))
+    cdef double[:, ::1] rows = zeros
+    cdef Py_ssize_t row
+    for row in prange(n, nogil=True, num_threads=max(n_threads, 1)):
+        memset(&rows[row, 0], 0, 8 * n)
+    return zeros

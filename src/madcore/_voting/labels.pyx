@@ -157,3 +157,13 @@ def number_objects(object[::1] items, int32_t[::1] codes):
             recent[slot] = <PyObject*>item
         codes[i] = recent_codes[slot]
     return np.array(firsts, dtype=np.intp)
+
+
+def total_and_least(const double[::1] weights):
+    """In one call, since NumPy's two take longer than a small vote. The least is at most 0."""
+    cdef double total = 0, least = 0
+    cdef Py_ssize_t i
+    for i in range(weights.shape[0]):
+        total += weights[i]
+        least = min(least, weights[i])
+    return total, least

@@ -64,12 +64,13 @@ cdef repeats(const double[:, ::1] gram, const double[::1] target):
     """Members equal to an earlier one. They never enter, so ties go to the lowest index."""
     cdef Py_ssize_t i, j
     cdef double distance
+    cdef const double[::1] diagonal = np.diagonal(gram).copy()
     repeated = np.zeros(target.shape[0], dtype=bool)
     cdef char[::1] flags = repeated.view(np.int8)
     for i in range(target.shape[0]):
         for j in range(i):
-            distance = gram[i, i] + gram[j, j] - 2 * gram[i, j] + fabs(target[i] - target[j])
-            if distance <= TOLERANCE * gram[i, i]:
+            distance = diagonal[i] + diagonal[j] - 2 * gram[i, j] + fabs(target[i] - target[j])
+            if distance <= TOLERANCE * diagonal[i]:
                 flags[i] = True
                 break
     return repeated

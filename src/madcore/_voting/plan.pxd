@@ -88,7 +88,7 @@ cdef inline Plan plan_vote(const Loops* loops, Ballot ballot, double load_ns) no
     # Nominate, tally the candidates, list the open rows, and copy them side by side.
     cost = 3 * min(n, TILE) * costs.compare + n * (class_ns + load_ns) + 0.6
     if plan.method != BY_SCATTERING:
-        cost += n * (max(costs.look_up / 3, 0.012) + load_ns)
+        cost += n * (max(costs.look_up / 3, 0.015) + load_ns)
         best -= n * load_ns
     if has_tallies and cost < 0.6 * best:
         plan.open_share = 1 - cost / best
