@@ -13,7 +13,7 @@ from .flat import FlatForest, narrowed
 MIN_REPEATS = 200
 
 
-def narrowest(numbers: Floats) -> tuple[Array, float]:
+def narrowest_exact(numbers: Floats) -> tuple[Array, float]:
     """The narrowest array, and the power of two, whose product is exactly these numbers."""
     exponent = math.frexp(max(numbers.max(), -numbers.min()))[1]
     for dtype, step in [

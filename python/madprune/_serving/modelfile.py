@@ -19,7 +19,7 @@ from .documents import Parser, Writer
 from .encodings import (
     gaps_of,
     mark_first_uses,
-    narrowest,
+    narrowest_exact,
     resolve_first_uses,
     sets_from,
     shared_thresholds,
@@ -73,8 +73,8 @@ class _UnreadableError(ValueError):
 
 def write(model: FlatForest) -> bytes:
     signature, stage = model.signature, model.stage
-    values, value_step = narrowest(model.values)
-    weights, weight_step = narrowest(model.weights)
+    values, value_step = narrowest_exact(model.values)
+    weights, weight_step = narrowest_exact(model.weights)
     header = {
         "format": FORMAT,
         "version": 1,
