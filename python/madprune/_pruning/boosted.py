@@ -1,10 +1,9 @@
 """Which of a boosted model's trees to keep, how many, and with what weights."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,8 @@ from .._scoring.likeness import ClassLikeness, Likeness, ValueLikeness, final_te
 from .._scoring.validation import NEEDS_VALIDATION, LossLimit, Validation
 from .._scoring.wrong_scale import FOR_MEANS
 from .._selection.budget import Budget
-from .plan import N_PROBES, beyond_limits
+from .bisection import least, least_within_loss
+from .plan import N_PROBES
 from .settings import Settings
 from .tree_sums import Range, TreeSums, chances_of, drawn_labels, rows_needed
 
@@ -106,9 +106,8 @@ def plan_boosted(
         seen = [replace(each, source=next(sources)) for each in own]
         validation = Validation.of_whole(seen, ending, validation_y)
     if validation is not None and settings.max_loss is not None:
-        chosen = _within_loss(planners, LossLimit(validation, settings.max_loss), validated)
-        if chosen is None:
-            raise beyond_limits(settings)
+        limit = LossLimit(validation, settings.max_loss)
+        chosen = _within_loss(planners, limit, validated, settings)
     else:
         chosen = [each.largest if settings.n_members else each.by_default() for each in planners]
     findings: dict[str, Any] = {"method": "; ".join(dict.fromkeys(p.label for p in planners))}
@@ -126,30 +125,30 @@ def _given(model: Ensemble, table: Any, ending: Ending | None) -> Floats:
     return ensemble_answers(model, table)
 
 
-def _least_share(will_do: Callable[[float], bool]) -> float | None:
-    """By bisection. Few sizes are tried, so few get the chance to pass by luck."""
-    place = bisect_left(SHARES, True, key=will_do)
-    return SHARES[place] if place < len(SHARES) else None
-
-
 def _within_loss(
-    planners: list["_Planner"], limit: LossLimit, validated: Callable[[Sequence[Kept]], Floats]
-) -> list[Kept] | None:
-    def will_do(share: float) -> bool:
-        chosen = [planner.of_share(share) for planner in planners]
-        answers = validated(chosen)
-        return (
-            limit.is_met(answers)
-            and limit.keeps_classes(answers)
-            and all(map(_Planner.keeps_classes, planners, chosen))
-        )
+    planners: list["_Planner"],
+    limit: LossLimit,
+    validated: Callable[[Sequence[Kept]], Floats],
+    settings: Settings,
+) -> list[Kept]:
+    @lru_cache(1)
+    def chosen(share: float | None) -> list[Kept]:
+        return [each.largest if share is None else each.of_share(share) for each in planners]
 
-    if share := _least_share(will_do):
-        return [planner.of_share(share) for planner in planners]
-    largest = [planner.largest for planner in planners]
-    # A hard limit may cost a class.
-    is_whole = not any(planner.is_limited for planner in planners)
-    return largest if is_whole or limit.is_met(validated(largest)) else None
+    @lru_cache(1)
+    def answers(share: float | None) -> Floats:
+        return validated(chosen(share))
+
+    def keeps_classes(share: float) -> bool:
+        by_part = map(_Planner.keeps_classes, planners, chosen(share))
+        return limit.keeps_classes(answers(share)) and all(by_part)
+
+    def meets_limit(share: float | None) -> bool:
+        return limit.is_met(answers(share))
+
+    is_limited = any(planner.is_limited for planner in planners)
+    share = least_within_loss(SHARES, meets_limit, keeps_classes, settings, is_limited=is_limited)
+    return chosen(share)
 
 
 class _Planner:
@@ -196,7 +195,9 @@ class _Planner:
     def by_default(self) -> Kept:
         """The fewest trees that can stand in for all."""
         top = min(self._supported_size / max(self.most, 1), 1)
-        if top and (share := _least_share(lambda s: self._stands_in(self.of_share(s * top).model))):
+        if top and (
+            share := least(SHARES, lambda s: self._stands_in(self.of_share(s * top).model))
+        ):
             return self.of_share(share * top)
         if self.is_limited:
             self.label += ", as many as max_cost allows"

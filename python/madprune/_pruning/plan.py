@@ -1,7 +1,6 @@
 """Which members to keep, how many, and what can honestly be said of the loss."""
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from .._selection.methods import BLEND, METHODS, Search
 from .._selection.search import Ordering, Request
 from .._selection.size import USUAL_SIZE, cross_validated_size, size_for
 from .._voting.outputs import Outputs
+from .bisection import least_within_loss
 from .out_of_bag import OutOfBagCurve
 from .settings import Settings
 
@@ -252,21 +252,22 @@ class Planner:
         return size_for(MIXED_SIZE if is_mixed else USUAL_SIZE, n_useful)
 
     def within_loss(self) -> Ordering:
-        """Bisect the sizes. Few are tried, so few get the chance to pass by luck."""
         whole, n_members = self.choose(self.settings.n_members), self.request.size
         meets_limit, keeps_classes = self._tests(whole)
         weighed = whole.weights_in(self.request).cumsum() > 0
         sizes = [s for s in sizes_up_to(len(weighed)) if s < n_members and weighed[s - 1]]
-        place = bisect_left(sizes, True, key=lambda s: meets_limit(s) and keeps_classes(s))
-        if place < len(sizes):
-            return whole.first(sizes[place])
-        if (self.settings.n_members or n_members) >= n_members and self.is_affordable:
-            return Ordering(np.arange(n_members))
-        if meets_limit(len(weighed)):  # A hard limit may cost a class.
-            return whole
-        raise beyond_limits(self.settings)
+        is_limited = self.is_limited()
+        size = least_within_loss(
+            sizes, meets_limit, keeps_classes, self.settings, is_limited=is_limited
+        )
+        return whole.first(size) if size or is_limited else Ordering(np.arange(n_members))
 
-    def _tests(self, whole: Ordering) -> tuple[Callable[[int], bool], Callable[[int], bool]]:
+    def is_limited(self) -> bool:
+        """Whether `n_members` or `max_cost` rules out keeping every member."""
+        n_members = self.request.size
+        return (self.settings.n_members or n_members) < n_members or not self.is_affordable
+
+    def _tests(self, whole: Ordering) -> tuple[Callable[[int | None], bool], Callable[[int], bool]]:
         """Whether the first so many members meet `max_loss`, and whether they keep every class."""
         max_loss, validation, curve = self.settings.max_loss, self.situation.validation, self.curve
         assert max_loss is not None
@@ -274,14 +275,14 @@ class Planner:
             raise ValueError(f"{NEEDS_VALIDATION}. {NO_CURVE}")
         limit = validation and LossLimit(validation, max_loss)
 
-        def validated(size: int) -> Floats:
+        def validated(size: int | None) -> Floats:
             return self.answers(self.validation_outputs, whole.first(size))
 
-        def meets_limit(size: int) -> bool:
+        def meets_limit(size: int | None) -> bool:
             return (
                 limit.is_met(validated(size))
                 if limit
-                else bool(curve and curve.supports(size, max_loss))
+                else bool(curve and curve.supports(size or len(whole.indices), max_loss))
             )
 
         def keeps_classes(size: int) -> bool:
@@ -294,15 +295,6 @@ class Planner:
             return not limit or limit.keeps_classes(validated(size))
 
         return meets_limit, keeps_classes
-
-
-def beyond_limits(settings: Settings) -> ValueError:
-    limits = {"n_members": settings.n_members, "max_cost": settings.max_cost}
-    given = " and ".join(f"{name}={limit}" for name, limit in limits.items() if limit is not None)
-    return ValueError(
-        f"the evidence supports max_loss={settings.max_loss} for no model within {given}; "
-        "raise one of them"
-    )
 
 
 def sizes_up_to(largest: int) -> list[int]:

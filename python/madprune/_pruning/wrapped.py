@@ -3,8 +3,8 @@
 Each fold keeps its own members. Whatever is measured is measured on the final answers.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from .._base.checks import Floats
 from .._scoring.validation import NEEDS_VALIDATION, LossLimit, Validation
 from .._selection.search import Ordering
-from .plan import Planner, Situation, beyond_limits, sizes_up_to
+from .bisection import least_within_loss
+from .plan import Planner, Situation, sizes_up_to
 from .settings import Settings
 
 
@@ -54,23 +55,25 @@ class _Parts:
 
     def within(self, limit: LossLimit) -> list[Ordering]:
         """Bisect one size for all of the parts."""
-        most = self.settings.n_members
-        wholes = [planner.choose(most) for planner in self.planners]
+        wholes = [planner.choose(self.settings.n_members) for planner in self.planners]
         pairs = list(zip(self.planners, wholes, strict=True))
         least = max(1 + np.flatnonzero(whole.weights_in(each.request))[0] for each, whole in pairs)
         n_members = max(planner.request.size for planner in self.planners)
         sizes = sizes_up_to(max(len(whole.indices) for whole in wholes))
         sizes = [size for size in sizes if least <= size < n_members]
 
-        def will_do(size: int) -> bool:
-            answers = self.answers([whole.first(size) for whole in wholes])
-            return limit.is_met(answers) and limit.keeps_classes(answers)
+        @lru_cache(1)
+        def answers(size: int | None) -> Floats:
+            return self.answers([whole.first(size) for whole in wholes])
 
-        place = bisect_left(sizes, True, key=will_do)
-        if place < len(sizes):
-            return [whole.first(sizes[place]) for whole in wholes]
-        if (most or n_members) >= n_members and all(each.is_affordable for each in self.planners):
-            return [Ordering(np.arange(planner.request.size)) for planner in self.planners]
-        if limit.is_met(self.answers(wholes)):  # A hard limit may cost a class.
-            return wholes
-        raise beyond_limits(self.settings)
+        is_limited = any(planner.is_limited() for planner in self.planners)
+        size = least_within_loss(
+            sizes,
+            lambda size: limit.is_met(answers(size)),
+            lambda size: limit.keeps_classes(answers(size)),
+            self.settings,
+            is_limited=is_limited,
+        )
+        if size or is_limited:
+            return [whole.first(size) for whole in wholes]
+        return [Ordering(np.arange(planner.request.size)) for planner in self.planners]

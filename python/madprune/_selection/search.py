@@ -41,7 +41,7 @@ class Ordering:
     def weights_in(self, request: Request) -> Floats:
         return request.member_weights[self.indices] if self.weights is None else self.weights
 
-    def first(self, size: int) -> "Ordering":
+    def first(self, size: int | None) -> "Ordering":
         return self.take(slice(size))
 
     def take(self, places: Any) -> "Ordering":
