@@ -25,6 +25,8 @@ BLOCK_CELLS = 1 << 17
 MIN_BLOCK_ROWS = 256
 # Every cell gets keys here, but the packed form converts only the columns in use.
 MAX_COLUMNS = 2048
+# The table of values starts with a row for each class.
+MAX_CLASSES = 1024
 NODE_NS, WALK_NS = 5, 10
 
 
@@ -32,6 +34,7 @@ def can_route(ensemble: Ensemble, table: Any) -> bool:
     return (
         is_readable(table)
         and table.shape[1] <= MAX_COLUMNS
+        and ensemble.signature.n_answers <= MAX_CLASSES
         and ensemble.rule != "sum"
         and ensemble.preparation == Preparation()
         and all(member.tree and member.tree.kinds is None for member in ensemble.members)
