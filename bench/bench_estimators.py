@@ -109,16 +109,29 @@ def test_bagging_predict(race, tiny, member, n_rows):
     )
 
 
+# Rows, columns, classes and trees, where they are not the usual.
+USUAL_FOREST = 5003, 16, 3, 128
+FORESTS = {
+    "200 rows": (200, 16, 3, 128),
+    "1,000 rows": (1001, 12, 2, 128),
+    "200,000 rows": (200_003, 12, 2, 100),
+    "500 trees": (4001, 12, 2, 500),
+    "26 classes": (8009, 12, 26, 100),
+    "100 classes": (5003, 16, 100, 128),
+    "500 columns": (3001, 500, 2, 100),
+}
+
+
 @pytest.mark.parametrize(
-    "case", ["tiny", "array", "frame", "sparse", "100 classes", "impure", "regression", "max_loss"]
+    "case", ["array", "frame", "sparse", "impure", "regression", "max_loss", *FORESTS]
 )
 def test_prune(race, tiny, case):
-    n_classes = 100 if case == "100 classes" else 3
-    X, y = table(200 if tiny or case == "tiny" else 5003, 16, case, n_classes)
+    n_rows, n_features, n_classes, n_trees = FORESTS.get(case, USUAL_FOREST)
+    X, y = table(200 if tiny else n_rows, n_features, case, n_classes)
     kind = RandomForestRegressor if case == "regression" else RandomForestClassifier
     leaf = 5 if case == "impure" else 1
-    forest = kind(30 if tiny else 128, max_features="sqrt", min_samples_leaf=leaf, random_state=0)
-    forest.fit(X, y)
+    forest = kind(30 if tiny else n_trees, max_features="sqrt", min_samples_leaf=leaf)
+    forest.set_params(random_state=0).fit(X, y)
     answer = getattr(forest, "predict_proba", forest.predict)
 
     def averages_the_kept(pruned, source):

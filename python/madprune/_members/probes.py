@@ -83,7 +83,7 @@ def _mix(table: Any, origins: Indices, ties: Indices | None, rng: np.random.Gene
         return take_rows(table, origins[:, 0])  # Documents, say, which have no cells to mix.
     width = table.shape[1]
     picks = rng.integers(n_origins, size=(n_probes, width))[:, leaders]
-    rows = np.take_along_axis(origins, picks, axis=1)
+    rows = origins.take(picks + n_origins * np.arange(n_probes)[:, None])
     if not is_frame:
         mixed = table[rows, np.arange(width)]
         is_free = True if ties is None else ties < 0
@@ -103,11 +103,10 @@ def _rotate(
     shares -= shares.mean(axis=2, keepdims=True)
     shares /= np.maximum(np.linalg.norm(shares, axis=2, keepdims=True), 1e-9)
     shares += 1 / n_origins
-    cells = table[origins]
-    by_origin = np.ascontiguousarray(cells.swapaxes(0, 1))
+    by_origin = table[np.ascontiguousarray(origins.T)]
     differ = [(by_origin[:n] != by_origin[n]).all(axis=0) for n in range(n_origins)]
     with np.errstate(invalid="ignore"):
-        combined = shares @ cells
+        combined = shares @ by_origin.swapaxes(0, 1)
     is_combined = np.all(differ, axis=0) & is_free & np.isfinite(combined).all(axis=1)
     # Neighbours lie toward the middle of the data, so each column gets its real spread back.
     for column in np.flatnonzero(is_combined.any(axis=0)):

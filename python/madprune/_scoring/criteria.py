@@ -22,6 +22,8 @@ def true_probability(answers: Floats, truth: Array) -> Floats:
 
 
 def labels_of(answers: Floats, threshold: Threshold | None) -> Array:
+    if threshold is None and answers.shape[-1] == 2:  # `argmax` is slow on short rows.
+        return (answers[..., 1] > answers[..., 0]).astype(np.intp)
     if threshold is None:
         return answers.argmax(axis=-1)
     passes = answers[..., threshold.positive] >= threshold.value

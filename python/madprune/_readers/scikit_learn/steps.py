@@ -60,8 +60,8 @@ def ties_of(ensemble: Ensemble) -> Indices | None:
 
     A category can be copied from another row, but neither blended nor split up.
     """
-    chains = _chains_of(ensemble)
-    if chains is None or not ensemble.transformers:
+    chains = _chains_of(ensemble) if ensemble.transformers else None
+    if chains is None:
         return None
     columns = np.array([chain.column for chain in chains])
     is_coded = [any(each.name in ("take", "bin") for each in chain.operations) for chain in chains]
