@@ -200,14 +200,14 @@ cdef class Router:
         self.words = np.empty(NODE_WORDS * (total + width * self.n_trees), np.uint32)
         others = np.empty(total, np.uint32)
         cdef uint32_t[::1] words = self.words, listed = others
-        cdef uint32_t[:, :, ::1] scratch = np.empty((max(n_threads, 1), 2, largest), np.uint32)
+        n_threads = max(n_threads, 1)
+        cdef uint32_t[:, :, ::1] scratch = np.empty((n_threads, 2, largest), np.uint32)
         total = 0
         for index in range(self.n_trees):
             self.trees[index].words = &words[NODE_WORDS * (total + width * index)]
             self.trees[index].others = &listed[total]
             total += self.trees[index].n_nodes
-        for index in prange(self.n_trees, nogil=True, schedule="dynamic",
-                            num_threads=scratch.shape[0]):
+        for index in prange(self.n_trees, nogil=True, schedule="dynamic", num_threads=n_threads):
             n_unsound += not link(self.trees + index, n_features, width,
                                   &scratch[threadid(), 0, 0], &scratch[threadid(), 1, 0])
         if n_unsound:
