@@ -54,10 +54,14 @@ def test_routed_trees_answer_as_scikit_learn_does(variant, model):
             assert_array_equal(nodes, tree.apply(own))
 
 
-def test_pure_leaves_are_votes():
-    X, y = rows(200)
-    ensemble = as_ensemble(ens.RandomForestClassifier(3, random_state=0).fit(X, y))
-    assert isinstance(Routed(ensemble).outputs(X), Labels)
+@pytest.mark.parametrize("n_classes", [2, 30])
+@pytest.mark.parametrize(("split", "kind"), [(2, Labels), (3, Leaves)])
+def test_only_pure_leaves_are_votes(n_classes, split, kind):
+    X, y = rows(200)[0], np.arange(200) % n_classes
+    forest = ens.RandomForestClassifier(3, min_samples_split=split, random_state=0).fit(X, y)
+    outputs = Routed(as_ensemble(forest)).outputs(X)
+    assert isinstance(outputs, kind)
+    assert_array_equal(outputs.dense(), [tree.predict_proba(X) for tree in forest])
 
 
 def test_what_cannot_be_routed_is_refused_as_by_the_packed_form():

@@ -16,7 +16,7 @@ from .._model.ensemble import Ensemble
 from .._readers.scikit_learn.rewrapping import Ending
 from .._readers.scikit_learn.steps import ties_of
 from .._scoring.class_weights import balanced_weights, implied_class_weights
-from .._scoring.likeness import ClassLikeness, Likeness, flagged_shift, likeness_on
+from .._scoring.likeness import ClassLikeness, Likeness, flagged_shift_from, likeness_on
 from .._scoring.validation import NEEDS_VALIDATION, LossLimit, Validation
 from .._selection import by_sums, imitation
 from .._selection.budget import Budget
@@ -220,11 +220,12 @@ class Planner:
         if self.likeness is None:
             return self._largest()
         (likeness, outputs), ordering = self.likeness, self.choose(least)
+        shift = flagged_shift_from(likeness.source)
 
         def stands_in(answers: Floats) -> bool:
             # Dropping the useless ones of mixed models must sharpen their mean.
             is_free = self.ensemble.classes is None or self.ensemble.raw_input
-            is_scaled = is_free or flagged_shift(likeness.source, answers) <= MAX_FLAGGED_SHIFT
+            is_scaled = is_free or shift(answers) <= MAX_FLAGGED_SHIFT
             return is_scaled and likeness.holds(answers)
 
         if stands_in(self.answers(outputs, ordering)):

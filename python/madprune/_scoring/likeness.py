@@ -73,9 +73,13 @@ def flagged_shares(answers: Floats, thresholds: Floats) -> Floats:
 
 def flagged_shift(source: Floats, answers: Floats) -> float:
     """The worst, on both sides of each threshold, since few trees put many rows exactly on it."""
+    return flagged_shift_from(source)(answers)
+
+
+def flagged_shift_from(source: Floats) -> Callable[[Floats], float]:
     thresholds = np.concatenate([THRESHOLDS - 1e-9, THRESHOLDS + 1e-9])
-    shifts = flagged_shares(answers, thresholds) - flagged_shares(source, thresholds)
-    return float(np.abs(shifts).max())
+    shares = flagged_shares(source, thresholds)
+    return lambda answers: float(np.abs(flagged_shares(answers, thresholds) - shares).max())
 
 
 def _anything(answers: Floats) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from madcore._base.common cimport blocks_in, check_contiguous, label_t, real_t
 from madcore._forest.keys cimport key_of
@@ -26,6 +26,7 @@ cdef enum:
     # Between columns of keys. The spare line keeps them out of one cache set.
     PITCH = STRIP + 16
     MAX_FEATURES = 1 << 16
+    NARROW = 12
 
 cdef struct Field:
     const char* data
@@ -49,7 +50,15 @@ cdef inline const char* entry(Field field, Py_ssize_t node) noexcept nogil:
 
 cdef inline Py_ssize_t sole_column(const double* values, Py_ssize_t width) noexcept nogil:
     """That of the 1, if the rest are 0. Otherwise -1."""
-    cdef Py_ssize_t column, n_set = 0, places = 0
+    cdef Py_ssize_t column, n_set = 0, places = 0, first = 0
+    cdef uint64_t word, rest = 0
+    if width > NARROW:  # A branch that goes wrong once costs less than testing every value.
+        while first < width - 1 and values[first] == 0:
+            first += 1
+        for column in range(first + 1, width):
+            memcpy(&word, values + column, 8)
+            rest |= word
+        return first if values[first] == 1 and not rest else -1
     for column in range(width):
         n_set += values[column] != 0
         places += (column + 1) * (values[column] == 1)
