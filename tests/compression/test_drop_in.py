@@ -6,6 +6,7 @@ import zlib
 import numpy as np
 import pytest
 from imblearn.over_sampling import SMOTE
+from lightgbm import LGBMClassifier
 from sklearn import ensemble as ens
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.tree import DecisionTreeRegressor
@@ -48,6 +49,20 @@ def test_calibrate_undoes_class_weights(weighted):
     fifths = np.argsort(chances).reshape(5, -1)
     assert model.predict_proba(X)[:, 1].mean() > 1.5 * y.mean()
     assert np.abs(chances[fifths].mean(axis=1) - y[fifths].mean(axis=1)).mean() < 0.02
+
+
+@pytest.mark.parametrize(("rounds", "rate", "gap"), [(60, 0.3, 0.02), (3, 0.01, 0.05)])
+def test_a_booster_is_calibrated_too(weighted, rounds, rate, gap):
+    _, training, (X, y) = weighted
+    model = LGBMClassifier(
+        n_estimators=rounds, learning_rate=rate, class_weight="balanced", n_jobs=1, verbose=-1
+    )
+    small = compress(model.fit(*training), *training, max_nodes=150, calibrate=True, random_state=0)
+    gaps = []
+    for chances in (each.predict_proba(X)[:, 1] for each in (model, small)):
+        fifths = np.argsort(chances).reshape(5, -1)
+        gaps.append(np.abs(chances[fifths].mean(axis=1) - y[fifths].mean(axis=1)).mean())
+    assert gaps[1] < min(gap, gaps[0] / 1.5)
 
 
 def test_calibrate_needs_real_labels(weighted):

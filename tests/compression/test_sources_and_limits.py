@@ -150,13 +150,17 @@ def test_a_calibrator_keeps_reading_a_boosters_scores(n_classes):
     ],
     ids=lambda value: type(value).__name__ if hasattr(value, "fit") else "",
 )
-@pytest.mark.parametrize("share", [4, 30])
-def test_monotonic_constraints_hold_exactly(source, kind, share):
+@pytest.mark.parametrize(("share", "is_recorded"), [(4, True), (30, True), (10, False)])
+def test_monotonic_constraints_hold_exactly(source, kind, share, is_recorded, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 4))
     y = target_for(kind, X[:, 0] - X[:, 1] + X[:, 2] * X[:, 3] + rng.normal(size=600))
     n_nodes = pack(source.fit(X, y)).n_nodes
     source = source.get_booster() if isinstance(source, XGBClassifier) else source
+    if not is_recorded and isinstance(source, XGBRegressor):
+        source.save_model(source := tmp_path / "model.json")
+    elif not is_recorded:
+        source = pack(source)
     small = compress(source, X, y, max_nodes=n_nodes // share, random_state=0)
     for column, sign in enumerate([1, -1]):
         rows = 2 * rng.normal(size=(200, 4)).repeat(50, axis=0)

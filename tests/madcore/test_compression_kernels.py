@@ -13,7 +13,7 @@ seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 problems = st.sampled_from(
     [
         (Loss.SQUARED, 1),
-        (Loss.SQUARED, 3),
+        (Loss.SQUARED, 4),
         (Loss.LOGISTIC, 1),
         (Loss.SOFTMAX, 4),
         (Loss.SOFTMAX, 28),
@@ -139,6 +139,15 @@ def test_solve_values_is_ridge_regression_on_the_paths(rng, n_splits, width):
         np.testing.assert_allclose(values[:, output], paths @ steps, rtol=1e-4)
 
 
+@given(rng=seeds, n_splits=st.integers(0, 12))
+def test_subtree_ranges(rng, n_splits):
+    parents = random_tree(rng, n_splits)
+    values = rng.normal(size=len(parents))
+    leaves_below = ancestry(parents).T & ~np.isin(np.arange(len(parents)), parents[1:])
+    expected = [(values[own].min(), values[own].max()) for own in leaves_below]
+    assert list(zip(*trim.subtree_ranges(parents, values), strict=True)) == expected
+
+
 @given(rng=seeds, n_splits=st.integers(0, 12), width=st.integers(1, 3))
 def test_make_monotonic_orders_whole_subtrees_and_leaves_order_alone(rng, n_splits, width):
     parents = random_tree(rng, n_splits)
@@ -232,7 +241,7 @@ def test_columns_of_few_values_are_copied_one_by_one():
 def test_partners_come_from_nearby_leaves():
     rng = np.random.default_rng(0)
     leaves = rng.permutation(1000)[None] // 50
-    partners = find_partners(leaves, np.arange(1000), rng)
+    partners = find_partners(leaves, np.arange(1000), 12, rng)
     assert np.abs(leaves[0, partners] - leaves[0]).max() == 1
     assert (partners != np.arange(1000)).mean() > 0.9
 

@@ -32,7 +32,8 @@ def leaf(width):
 def improved(grower, trees, pairs, more_nodes, n_threads=1, rows=None):
     rows = np.arange(len(pairs), dtype=np.int32) if rows is None else rows
     options = {"ridge": RIDGE, "least_gain": 1e-4, "more_nodes": more_nodes, "n_threads": n_threads}
-    return grower.improve(trees, rows, pairs[rows], np.arange(3, dtype=np.int32), **options)
+    sample = rows, pairs[rows], np.arange(3, dtype=np.int32)
+    return grower.improve([(tree, *sample) for tree in trees], **options)
 
 
 def walked(lefts, columns, sides, bins):
@@ -128,5 +129,7 @@ def test_arrays_that_do_not_fit_are_refused():
         Grower(bins + 1, N_BINS, np.zeros(3, bool), np.zeros(3, np.int8))
     with pytest.raises(ValueError, match="before its children"):
         improved(grower, [(np.zeros(1, int), *leaf(1)[1:])], pairs, 2)
+    with pytest.raises(ValueError, match="padded"):
+        improved(grower, [leaf(3)], pairs.repeat(3, axis=2), 2)
     with pytest.raises(ValueError, match="within the bins"):
         improved(grower, [leaf(1)], pairs, 2, rows=np.array([-1], np.int32))

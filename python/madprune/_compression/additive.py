@@ -43,7 +43,10 @@ class Additive:
             if self.loss == Loss.LOGISTIC:
                 targets, start = targets[:, 1:], start[1:] / start[0]
             self.base, self.scale = np.log(start), 1.0
-        padding = (0, -len(start) % refit.LANES if self.loss == Loss.SOFTMAX else 0)
+        padding = (
+            0,
+            -len(start) % refit.PADDED_TO if len(start) > 1 or self.loss == Loss.SOFTMAX else 0,
+        )
         answers = np.tile(np.pad(start.astype(np.float32), padding), (len(targets), 1))
         targets = np.pad(targets.astype(np.float32), [(0, 0), padding])
         self.aim(answers, targets, transfer.weights.astype(np.float32))
@@ -52,7 +55,7 @@ class Additive:
 
     def aim(self, answers: Array, targets: Array, weights: Array) -> None:
         self.answers, self.targets, self.weights = answers, targets, weights
-        n_threads = thread_count(targets.size + 2 * len(targets))
+        n_threads = thread_count(targets.size + 6 * len(targets))
         self.residuals = refit.Residuals(self.loss, answers, targets, weights, n_threads)
 
     def sharpened(self, factor: float) -> "Additive":
@@ -118,11 +121,13 @@ class Additive:
         return np.concatenate(parts)
 
     def _fine_unit(self) -> float:
-        noise = self.noise
+        noise, rows = self.noise, slice(None, None, 1 + len(self.answers) // 2**14)
         if self.loss == Loss.SQUARED:
             # Not the mean, which on a skewed target belongs to a few large values.
-            rows = slice(None, None, 1 + len(self.answers) // 2**14)
             noise *= 2 * np.quantile(np.abs(self.targets[rows] - self.answers[rows]), 0.4)
+        else:  # Logits that hardly vary would all be rounded to one.
+            logits = np.log(self.probabilities(rows))
+            noise = min(noise, ROUNDING_NOISE * np.ptp(logits, axis=0).max())
         largest = np.abs(self._leaf_values()).max()
         return float(max(noise * np.sqrt(12 / len(self.trees)), largest / MAX_LEVEL, 1e-12))
 

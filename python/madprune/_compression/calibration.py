@@ -1,19 +1,21 @@
 """Probabilities that are calibrated on the labels, for `compress(calibrate=True)`."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from .._base.checks import Floats
+from .._base.checks import Array, Floats
 from .._base.progress import counting
 from .._members.copies import has_near_copies
 from .._members.run import ensemble_answers
 from .._members.sampling import Distinct, dealt, sample_rows
 from .._readers.scikit_learn.lookalikes import trainer_like
 from .._scoring.likeness import sharpen
+from .cuts import MAX_AXES
 from .scale import Scale
-from .source import Examples, Source
+from .source import Examples, Source, dense_rows
 from .tuning import best_power, squared_error
 
 N_FOLDS = 5
@@ -21,7 +23,9 @@ MAX_ROWS = 30_000
 MIN_ROWS_OF_CLASS = N_FOLDS
 
 
-def calibrated(model: Any, source: Source, examples: Examples, probes: Any) -> Floats:
+def calibrated(
+    model: Any, source: Source, examples: Examples, probes: Any, importance: Array
+) -> Floats:
     """The chances of each class on the probes.
 
     The source may have memorised the labels, and its out-of-bag votes may lack a weighted class.
@@ -45,25 +49,45 @@ def calibrated(model: Any, source: Source, examples: Examples, probes: Any) -> F
     if truth.sum(axis=0).min() < MIN_ROWS_OF_CLASS:
         raise ValueError(f"calibrate=True needs {MIN_ROWS_OF_CLASS} distinct rows of every class")
     trainer = trainer_like(model, source.ensemble, len(source.columns))
-    held_out, alike = _cross_validated(trainer, some, probes)
-    power = best_power(lambda p: squared_error(sharpen(held_out, p), truth, weights), 0.1, 2**16)[0]
+    tables: Any = some.table, probes
+    if source.is_boosted:  # Its likeness takes only dense rows.
+        columns = np.argsort(-importance, kind="stable")[:MAX_AXES]
+        tables = tuple(dense_rows(table[:, columns], slice(None)) for table in tables)
+    own = ensemble_answers(source.narrowed, some.table), on_probes
+    # It does no better on new rows than on these, so the worse of the two is the nearer.
+    _, power, chances = max(
+        (
+            _calibrate(*pair, truth, weights)
+            for pair in (_cross_validated(trainer, truth, *tables), own)
+        ),
+        key=itemgetter(0),
+    )
+    answers = sharpen(on_probes, power)
+    return Scale(chances, by_rank=True).apply(answers, answers)
+
+
+def _calibrate(
+    on_rows: Floats, on_probes: Floats, truth: Floats, weights: Floats
+) -> tuple[float, float, Floats]:
+    """A model's error once calibrated, the power that sharpened it, and the probes' chances."""
+    power = best_power(lambda p: squared_error(sharpen(on_rows, p), truth, weights), 0.1, 2**16)[0]
     # Sharpened first, since AdaBoost's answers would all fall between the same two knots.
-    held_out, alike, answers = (sharpen(part, power) for part in (held_out, alike, on_probes))
-    for code, (own, right) in enumerate(zip(held_out.T, truth.T, strict=True)):
-        chances = IsotonicRegression(out_of_bounds="clip").fit(own, right, weights)
-        alike[:, code] = chances.predict(alike[:, code])
-    return Scale(alike, by_rank=True).apply(answers, answers)
+    on_rows, on_probes = sharpen(on_rows, power), sharpen(on_probes, power)
+    for code, right in enumerate(truth.T):
+        curve = IsotonicRegression(out_of_bounds="clip")
+        on_rows[:, code] = curve.fit_transform(on_rows[:, code], right, sample_weight=weights)
+        on_probes[:, code] = curve.predict(on_probes[:, code])
+    return squared_error(on_rows, truth, weights), power, on_probes
 
 
-def _cross_validated(trainer: Any, examples: Examples, probes: Any) -> tuple[Floats, Floats]:
+def _cross_validated(trainer: Any, truth: Floats, table: Any, probes: Any) -> tuple[Floats, Floats]:
     """Each row's answer from a model that has not seen it, and each probe's from one of those."""
-    assert examples.truth is not None
-    labels, answers = examples.truth.argmax(axis=1), np.empty(examples.truth.shape)
-    on_probes = np.empty((probes.shape[0], examples.truth.shape[1]))
+    labels, answers = truth.argmax(axis=1), np.empty(truth.shape)
+    on_probes = np.empty((probes.shape[0], truth.shape[1]))
     folds = dealt(labels, N_FOLDS)
     for fold in counting(range(N_FOLDS), "calibrating, fold"):
         held = folds == fold
-        trainer.fit(examples.table[~held], labels[~held])
-        answers[held] = trainer.predict_proba(examples.table[held])
+        trainer.fit(table[~held], labels[~held])
+        answers[held] = trainer.predict_proba(table[held])
         on_probes[fold::N_FOLDS] = trainer.predict_proba(probes[fold::N_FOLDS])
     return answers, on_probes

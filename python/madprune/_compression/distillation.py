@@ -25,6 +25,8 @@ MADE_UP_PER_ROW, MIN_MADE_UP, USUAL_MADE_UP, MAX_MADE_UP = 12, 30_000, 60_000, 2
 # Fewer are made up if they would have more cells, or more class probabilities, than this.
 MAX_CELLS = 10**9
 MAX_TARGETS = 2**22
+# Of `find_partners`. Far partners show more of the source, but a label only holds nearby.
+REACH, REACH_WITH_LABELS = 50, 12
 # Where there is no `Tuning`.
 UNKNOWN_SIGNAL = 0.3
 # With nothing to calibrate on, targets are still sharpened, which spends the nodes on the
@@ -39,10 +41,9 @@ REAL_WEIGHT = (0.1, 1.0)
 PARENT_LABEL = (0.0, 0.3)
 # The ridge penalty blurs probabilities, so the targets are sharpened beyond calibration.
 EXTRA_POWER = (1.0, 1.3)
-CLASSIFICATION_RIDGE = (5.0, 0.6)
-REGRESSION_RIDGE = (100.0, 32.0)
-# A booster has been regularised already, so it is simply imitated.
-BOOSTED_RIDGE = 0.5
+# Of the penalty on each step from a node to its child. A regression forest's values are noisier
+# than probabilities, or than a booster's, which has been regularised already.
+RIDGE, REGRESSION_FOREST_RIDGE = 1.0, 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,29 +99,28 @@ def transfer_set(
     n_known = max(n_real, source.n_training_rows)
     n_rows = n_real + _n_made_up(source, n_known) + n_probes
     asked = _Asked(teacher, source.fits_scores, candidates, grid, n_rows)
-    parents, shares = _make_up(asked, examples, n_probes, rng)
+    reach = REACH_WITH_LABELS if tuning else REACH
+    parents, shares = _make_up(asked, examples, n_probes, reach, rng)
     for block in dense_blocks(n_probes, probes.shape[1]):
         asked.add(dense_rows(probes, block))
     finish = partial(
         TransferSet, n_real, candidates, asked.leaves, grid, asked.bins, importance, seed=seed
     )
+    signal = tuning.signal if tuning else UNKNOWN_SIGNAL
+    trust = max(signal, tuning.novelty if tuning else 0)
+    real_weights = examples.weights * _between(REAL_WEIGHT, trust)
+    weights = np.concatenate([real_weights, n_known * shares, np.zeros(n_probes)])
     if source.is_boosted:
-        weights = np.concatenate([examples.weights, n_known * shares, np.zeros(n_probes)])
         bounds = (
             (float(min(asked.extremes)), float(max(asked.extremes)))
             if source.signature.classes is None
             else None
         )
-        return finish(asked.answers, weights, BOOSTED_RIDGE, bounds)
+        return finish(asked.answers, weights, RIDGE, bounds)
     answers, mean = asked.answers, None
     if source.signature.classes is None:
         mean = np.average(answers[:n_real, 0], weights=examples.weights)
-    signal = tuning.signal if tuning else UNKNOWN_SIGNAL
-    trust = max(signal, tuning.novelty if tuning else 0)
-    real_weights = examples.weights * _between(REAL_WEIGHT, trust)
-    weights = np.concatenate([real_weights, n_known * shares, np.zeros(n_probes)])
-    first, last = CLASSIFICATION_RIDGE if mean is None else REGRESSION_RIDGE
-    ridge = first * (last / first) ** signal
+    ridge = RIDGE if mean is None else REGRESSION_FOREST_RIDGE
     if tuning is None or examples.truth is None:
         power = IMITATION_POWER if mean is None else 1
         if source.ensemble.rule == "samme":
@@ -191,7 +191,7 @@ class _Asked:
 
 
 def _make_up(
-    asked: _Asked, examples: Examples, n_spare: int, rng: np.random.Generator
+    asked: _Asked, examples: Examples, n_spare: int, reach: int, rng: np.random.Generator
 ) -> tuple[Indices, Floats]:
     """Add the real rows, then made-up ones. Returns their parents and shares of the weight."""
     n_real, width = examples.table.shape
@@ -206,7 +206,7 @@ def _make_up(
         doubt = (1 - answers.max(axis=1)).clip(1e-9)
         need = doubt + 0.1 * doubt.mean()
     parents = draw(examples.weights * need, len(asked.answers) - n_real - n_spare, rng)
-    partners = find_partners(asked.leaves[:, :n_real], parents, rng)
+    partners = find_partners(asked.leaves[:, :n_real], parents, reach, rng)
     synthesizer = Synthesizer(examples.table, examples.ties, rng)
     for block in counting(dense_blocks(len(parents), width), "making up rows, block"):
         asked.add(synthesizer.rows(parents[block], partners[block]))

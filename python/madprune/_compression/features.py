@@ -61,8 +61,8 @@ class FeatureLimit:
 def _grown(model: Additive, growth: Growth, appeal: Floats) -> tuple[Candidate, Array, Floats]:
     """One more tree, its sums, and the gains of its splits."""
     empty = model.trees[-1]
-    (tree,) = growth.rivals(
-        empty,
+    (tree,) = growth.regrown(
+        [empty],
         model.residuals,
         step=STEP,
         appeal=appeal,

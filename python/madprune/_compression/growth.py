@@ -1,8 +1,8 @@
-"""New candidates for a tree's place: itself with its splits chosen again, and one grown afresh."""
+"""A new candidate for a tree's place: itself with its splits chosen again, and grown further."""
 
 import numpy as np
 
-from madcore._compression.growth import MAX_BINS, Grower
+from madcore._compression.growth import Grower
 from madcore._compression.refit import Residuals
 
 from .._base.checks import Array, Floats
@@ -23,12 +23,8 @@ HOPEFUL = 0.6
 
 class Growth:
     def __init__(self, transfer: TransferSet, directions: Array) -> None:
-        self.transfer, self.grid, self.rng = (
-            transfer,
-            transfer.grid,
-            np.random.default_rng(transfer.seed),
-        )
-        grid = self.grid
+        self.transfer, self.rng = transfer, np.random.default_rng(transfer.seed)
+        self.grid = grid = transfer.grid
         self.grower = Grower(
             transfer.bins, grid.n_bins, grid.is_categorical, directions[grid.columns]
         )
@@ -43,9 +39,9 @@ class Growth:
             rows = rows if len(rows) else draw(need, 1, self.rng)
             self.samples.append((rows.astype(np.int32), (1 / chances[rows]).astype(np.float32)))
 
-    def rivals(
+    def regrown(
         self,
-        tree: Candidate,
+        trees: list[Candidate],
         residuals: Residuals,
         *,
         step: float,
@@ -55,23 +51,23 @@ class Growth:
         n_columns: int = MAX_COLUMNS,
     ) -> list[Candidate]:
         """`appeal` is each of the source's columns' chance of being tried, up to a factor."""
-        grid, rng, width = self.grid, self.rng, tree.values.shape[1]
+        grid, rng, width = self.grid, self.rng, trees[0].values.shape[1]
         chances = appeal[grid.columns]
         if not chances.any():
             return []
-        n_columns = min(n_columns, int(np.count_nonzero(chances)))
-        columns = np.sort(rng.choice(len(chances), n_columns, False, chances / chances.sum()))
-        rows, factors = self.samples[rng.integers(len(self.samples))]
-        stump = np.full(1, -1), np.zeros(1, int), np.zeros((1, MAX_BINS), np.uint8), tree.values[:1]
+        n_columns, tasks = min(n_columns, int(np.count_nonzero(chances))), []
+        for tree in trees:
+            columns = np.sort(rng.choice(len(chances), n_columns, False, chances / chances.sum()))
+            rows, factors = self.samples[rng.integers(len(self.samples))]
+            pairs = residuals.pairs(tree.leaves, tree.values, step, rows, factors)
+            tasks.append((tree.kept_on(grid), rows, pairs, columns.astype(np.int32)))
+        nanoseconds = 2 * len(rows) * n_columns * width + 4 * len(tree.leaves)
         results = self.grower.improve(
-            [tree.kept_on(grid), stump] if tree.splits[0] else [stump],
-            rows,
-            residuals.pairs(tree.leaves, tree.values, step, rows, factors),
-            columns.astype(np.int32),
+            tasks,
             ridge=self.transfer.ridge,
             least_gain=max(HOPEFUL * price, 1e-6),
             more_nodes=more_nodes,
-            n_threads=thread_count(4 * len(rows) * n_columns * width + 8 * len(tree.leaves)),
+            n_threads=min(thread_count(len(tasks) * nanoseconds), len(tasks)),
         )
         return [
             Candidate.grown(BinnedTree(*arrays), grid, leaves, width) for *arrays, leaves in results

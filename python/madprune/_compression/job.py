@@ -1,5 +1,6 @@
 """One ensemble to be compressed: its checked rows, its probes, and what it is to be like."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from .._base.checks import Floats, check_sample_weight
 from .._estimators.parallel import MAX_SEED
 from .._members.probes import NEIGHBORS, PROBES_PER_SEARCH, Probes, make_probes
 from .._members.provenance import MAX_UNREACHED, out_of_bag, unreached_share
-from .._members.run import ensemble_answers, member_input, predict_codes
+from .._members.run import engine_of, ensemble_answers, given_to, member_input, predict_codes
 from .._members.sampling import Distinct, sample_rows
 from .._model.ensemble import Ensemble
 from .._model.preparation import Preparation
@@ -22,6 +23,7 @@ from .._scoring.likeness import (
     ClassLikeness,
     Likeness,
     ValueLikeness,
+    final_test,
     likeness_on,
 )
 from .._scoring.objectives import scoring_for
@@ -37,7 +39,7 @@ from .distillation import MAX_TARGETS, TransferSet, transfer_set
 from .grid import Grid
 from .scale import Scale
 from .source import Examples, Source
-from .student import Student, count_candidates, grows
+from .student import Student, count_trees, grows
 from .synthesis import PARTNER_TREES
 
 # More real rows than this are sampled.
@@ -68,25 +70,24 @@ class Job:
         random_state: Any,
     ) -> None:
         (X, y, weights), self.ending = given, ending
-        self.takes_scores = ending is not None and ending.takes_scores
-        self.model, self.source = model, Source(ensemble, self.takes_scores)
+        self.model, self.source = model, Source(ensemble, bool(ending and ending.takes_scores))
         classes, scoring = ensemble.classes, scoring_for(ensemble, scoring)
-        # Labels are weighed, and calibrated on, with forests like the source.
-        has_categories = self.source.is_categorical.any() or ensemble.preparation != Preparation()
-        is_plain_vote = not (self.source.is_boosted or has_categories)
-        if calibrate and not is_plain_vote:
-            raise ValueError(
-                "calibrate=True takes scikit-learn's forests, without categories; calibrate any "
-                "other model with CalibratedClassifierCV, and compress that"
-            )
         self.named_scoring, scoring = scoring, check_scoring(scoring, classes is None)
         self.calibrate, self.seed = calibrate, check_random_state(random_state).randint(MAX_SEED)
         if scoring == "agreement":  # Labels would only pull the result away from the source.
             y = None
         if calibrate and (y is None or classes is None):
             raise ValueError("calibrate=True needs a classifier, y, and a scoring that uses labels")
-        self.trusts_labels = is_plain_vote and not any(map(encodes_labels, ensemble.transformers))
-        if calibrate and not self.trusts_labels:
+        if calibrate and self.source.fits_scores:
+            raise ValueError(
+                "calibrate=True takes a booster whose probabilities are a sigmoid or a softmax; "
+                "calibrate this one with CalibratedClassifierCV, and compress that"
+            )
+        has_seen_labels = any(map(encodes_labels, ensemble.transformers))
+        # Labels are weighed by the out-of-bag votes of plain forests like the source.
+        has_categories = self.source.is_categorical.any() or ensemble.preparation != Preparation()
+        self.trusts_labels = not (self.source.is_boosted or has_categories or has_seen_labels)
+        if calibrate and has_seen_labels:
             raise ValueError(
                 "calibrate=True cannot learn from labels that a TargetEncoder has seen"
             )
@@ -184,9 +185,12 @@ class Job:
             squares += np.mean(self.residuals[self.probes.origins] ** 2, axis=1)
         return ValueLikeness(answers, np.sqrt(squares), scoring)
 
-    def given(self, forest: PackedForest, table: Any) -> Floats:
-        """What the forest gives to the model's wrappers, or else to its caller."""
-        return (forest._engine.raw_scores if self.takes_scores else forest._engine.scores)(table)
+    @cached_property
+    def holds_at_the_end(self) -> Callable[[Floats], bool]:
+        """The test of a booster's wrappers, on what a model gives them for the probes."""
+        assert self.ending is not None
+        given = given_to(self.ending, engine_of(self.source.narrowed), self.probes.table)
+        return final_test(self.likeness, given, self.ending, self.named_scoring)
 
     @cached_property
     def scale(self) -> Scale | None:
@@ -194,7 +198,9 @@ class Job:
             return None
         if not self.calibrate:
             return Scale(self.likeness.source, by_rank=True)
-        chances = calibrated(self.model, self.source, self.examples, self.probes.table)
+        chances = calibrated(
+            self.model, self.source, self.examples, self.probes.table, self.survey.importance
+        )
         return Scale(chances, by_rank=False)
 
     @cached_property
@@ -204,7 +210,7 @@ class Job:
     def transfer(self, budget: Budget, imitates: bool = False) -> TransferSet:
         """For any budget up to this one."""
         source, n_nodes, axes = self.source, budget.expected_nodes, []
-        trees = source.trees[: max(count_candidates(source, budget), PARTNER_TREES)]
+        trees = source.trees[: max(count_trees(source, budget), PARTNER_TREES)]
         importance: Any = np.ones(len(source.columns))
         if grows(source, budget) or not imitates:
             importance = self.survey.importance

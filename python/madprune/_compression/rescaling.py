@@ -11,6 +11,8 @@ from .tuning import best_power
 
 MAX_SWEEPS = 5
 TIE_WEIGHT = 50
+# A booster of a few short steps is far less sure than it could be.
+MAX_FACTOR, MAX_CALIBRATING_FACTOR = 4, 1000
 
 
 def rescaled(model: Additive, scale: Scale) -> Additive:
@@ -19,7 +21,8 @@ def rescaled(model: Additive, scale: Scale) -> Additive:
         return model
     probes, width = slice(-len(scale.wanted), None), len(model.base)
     own = model.probabilities(probes)
-    new = model.sharpened(best_power(lambda p: scale.distance(sharpen(own, p)), 1e-5, 4)[0])
+    most = MAX_FACTOR if scale.by_rank else MAX_CALIBRATING_FACTOR
+    new = model.sharpened(best_power(lambda p: scale.distance(sharpen(own, p)), 1e-5, most)[0])
     # Rows where two classes nearly tie count for more, so that the labels stay as they are.
     second, first = np.partition(model.probabilities(), -2)[:, -2:].T
     weights = model.weights * (1 + TIE_WEIGHT * (second / first) ** 2).astype(np.float32)

@@ -5,8 +5,8 @@ import numpy as np
 from .._base.containers import fingerprints
 from .._base.progress import counting
 from .._members.copies import has_near_copies
-from .._members.run import ensemble_answers, packed
-from .._scoring.likeness import ClassLikeness, ValueLikeness, final_test, flagged_shift
+from .._members.run import ensemble_answers, given_to
+from .._scoring.likeness import ClassLikeness, ValueLikeness, flagged_shift
 from .._serving.packed import PackedForest
 from .._serving.packing import pack_ensemble
 from .budget import Budget
@@ -93,17 +93,11 @@ def _stands_in(job: Job, student: Student) -> bool:
     likeness, answers = job.likeness, student.answers_on(job.probes.table)
     if not likeness.holds(answers):
         return False
-    if job.source.is_boosted and job.ending and not _holds_at_the_end(job, student):
-        return False
+    if job.source.is_boosted and job.ending:
+        given = given_to(job.ending, student.narrowed._engine, job.probes.table)
+        if not job.holds_at_the_end(given):
+            return False
     return job.calibrate or not isinstance(likeness, ClassLikeness) or likeness.keeps_scale(answers)
-
-
-def _holds_at_the_end(job: Job, student: Student) -> bool:
-    assert job.ending is not None
-    table, forest = job.probes.table, packed(job.source.narrowed)
-    assert forest is not None
-    holds = final_test(job.likeness, job.given(forest, table), job.ending, job.named_scoring)
-    return holds(job.given(student.narrowed, table))
 
 
 def _keeps_scale_close_by(job: Job, student: Student) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from madcore._compression.trim import shrink_values
+from madcore._compression.trim import shrink_values, subtree_ranges
 
 from .._base.blocks import row_blocks
 from .._base.checks import Array, Floats, Indices, contiguous
@@ -97,9 +97,26 @@ class Source:
         self.directions = monotonic_directions(ensemble)[used]
         places = (np.cumsum(used) - 1).clip(0)
         self.trees = [replace(tree, feature=places[tree.feature.clip(0)]) for tree in trees]
+        # An XGBoost file and a PackedForest do not say that they were constrained.
+        if stage is not None and self.signature.n_answers <= 2 and not self.directions.any():
+            self.directions = self._proven_directions(len(stage.base))
         self.spread = max(float(np.ptp(tree.values)) for tree in self.trees) or 1.0
         none = np.zeros(1, dtype=np.intp)
         self.stump = Tree(none - 1, none - 1, none, np.zeros(1), none, np.zeros((1, 1)))
+
+    def _proven_directions(self, n_outputs: int) -> Array:
+        """1 or -1 for a column at whose every split all the leaves on one side are the higher."""
+        may_fall, may_rise = self.is_categorical.copy(), self.is_categorical.copy()
+        for tree, parents, weight in zip(self.trees, self.parents, self.weights, strict=True):
+            values = tree.values[:, -1] - tree.values[:, :-1].sum(axis=1)
+            # A tree that adds to the first of two classes takes from the second.
+            is_of_first = tree.output == 0 and n_outputs == 2
+            low, high = subtree_ranges(parents, values * (-weight if is_of_first else weight))
+            at = np.flatnonzero(tree.left >= 0)
+            left, right, columns = tree.left[at], tree.right[at], tree.feature[at]
+            may_fall[columns[high[left] > low[right]]] = True
+            may_rise[columns[low[left] < high[right]]] = True
+        return may_rise.astype(np.int8) - may_fall
 
     def narrow(self, table: Any) -> Any:
         """Rows that hold only `columns`. Made-up rows are dense, so absent cells must mean zero."""

@@ -6,8 +6,9 @@ leave unexplained, and keeps the best, trimmed to the splits that are worth the 
 follows the budget, so nodes flow to whichever trees use them best.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,31 +27,25 @@ from .rescaling import rescaled
 from .scale import Scale
 from .source import Source
 
-
-@dataclass(frozen=True)
-class Schedule:
-    # For each sweep, the share of Newton's step taken. Short steps stop the first trees from
-    # explaining everything.
-    steps: Floats
-    # The first sweep may keep this multiple of the budget.
-    surplus: float
-    # The count of trees is the square root of this multiple of the nodes.
-    spread: float
-
-
-# A trimmed tree can only win back splits that it had, so it starts with more of them.
-TRIMMING = Schedule(np.geomspace(0.05, 0.5, 6), surplus=3, spread=0.3)
-GROWING = Schedule(np.geomspace(0.25, 1, 6), surplus=1.3, spread=1)
-# From this share of a vote's nodes up, its own splits are as good as new ones, and far quicker.
+SWEEPS = 6
+# Each visit takes a share of Newton's step, which rises to 1 over the sweeps. The first is short,
+# so that the first trees do not explain everything: this with all of the source's nodes, and
+# longer as the square root of the budget falls, up to a limit.
+SHORTEST_STEP, LONGEST_FIRST_STEP = 0.025, 0.3
+# From this share of a vote's nodes up, its own splits keep closer to it than new ones, and are
+# several times quicker.
 TRIMMING_SUFFICES = 1 / 20
 USUAL_MAX_TREES, MAX_TREES = 64, 256
-CANDIDATES_PER_TREE, MIN_CANDIDATES = 2, 64
+# What one tree has room for: the nodes that a sample can support, or a share of a source's tree.
+GROWN_NODES, TRIMMED_SHARE = 300, 1 / 3
 # Where bytes count, a leaf of many classes holds values for only this many.
 VALUES_PER_LEAF = 4
 # A model with room for this many times its nodes has wasted its budget.
 WASTEFUL = 1.5
 # The gain of a split on a column that is not allowed.
 FORBIDDEN = -1e30
+# Rivals are grown two at a time for each so many trees.
+TREES_PER_PAIR = 32
 
 
 def grows(source: Source, budget: Budget) -> bool:
@@ -61,17 +56,11 @@ def grows(source: Source, budget: Budget) -> bool:
 def count_trees(source: Source, budget: Budget) -> int:
     """More trees average better, but cost time, and each needs enough nodes to say something."""
     n_nodes = budget.expected_nodes
+    usual = min(np.sqrt(n_nodes), USUAL_MAX_TREES)
     if grows(source, budget):
-        return int(min(np.sqrt(GROWING.spread * n_nodes), USUAL_MAX_TREES))
-    balanced = min(np.sqrt(TRIMMING.spread * n_nodes), USUAL_MAX_TREES)
-    # Small trees need to be many, to hold the first sweep's surplus. Some will vanish.
-    needed = TRIMMING.surplus * n_nodes * len(source.trees) / source.n_nodes
-    return max(1, int(min(max(balanced, needed), source.n_distinct, MAX_TREES)))
-
-
-def count_candidates(source: Source, budget: Budget) -> int:
-    wanted = max(CANDIDATES_PER_TREE * count_trees(source, budget), MIN_CANDIDATES)
-    return min(wanted, source.n_distinct, MAX_TREES)
+        return int(min(max(usual, n_nodes / GROWN_NODES), MAX_TREES))
+    room = TRIMMED_SHARE * source.n_nodes / len(source.trees)
+    return int(min(max(usual, n_nodes / room), source.n_distinct, MAX_TREES))
 
 
 class Student:
@@ -103,20 +92,20 @@ class Student:
         )
 
     def _fit(self) -> PackedForest:
-        source, budget, schedule = self.source, self.budget, GROWING if self.growth else TRIMMING
+        source, budget, n_trees = self.source, self.budget, count_trees(self.source, self.budget)
         n_kept = VALUES_PER_LEAF if budget.limits else source.signature.n_answers
-        self.model = Additive(source, self.transfer, count_trees(source, budget), n_kept)
+        self.model = Additive(source, self.transfer, n_trees, n_kept)
         # What a split must be worth, and for each tree the prices of its better splits.
         self.price = 0.0
         self.bids: dict[int, Floats] = {}
         n_nodes = budget.expected_nodes
-        for sweep, step in counting(enumerate(schedule.steps), "sweep"):
-            to_go = 1 - sweep / (len(schedule.steps) - 1)
+        first_step = min(SHORTEST_STEP * np.sqrt(source.n_nodes / n_nodes), LONGEST_FIRST_STEP)
+        for sweep, step in counting(enumerate(np.geomspace(first_step, 1, SWEEPS)), "sweep"):
             if sweep and budget.max_flash is not None:
                 self.model.fill_bits()
             if sweep and budget.limits:
                 n_nodes = budget.affordable_nodes(self.model.packed())
-            self._sweep(n_nodes * schedule.surplus ** (to_go**1.5), step, is_first=not sweep)
+            self._sweep(n_nodes, step, is_first=not sweep)
         forest = self._settle(n_nodes)
         while not budget.admits(forest):
             if forest.n_nodes == 1:
@@ -126,37 +115,48 @@ class Student:
         return forest
 
     def _sweep(self, n_nodes: float, step: float, is_first: bool) -> None:
-        """At first the places are empty, and each is offered its share of the source's trees."""
-        model, n_trees = self.model, len(self.model.trees)
-        if self.growth:
-            self.growth.resample(model.need(), model.width)
-        for slot, present in enumerate(model.trees):
-            rivals = self._offered(slot) if is_first else [present]
-            if self.growth:
-                options: Any = {"step": step, "price": self.price, "appeal": self.appeal}
-                options["more_nodes"] = int(2 * n_nodes / n_trees) + 2
-                rivals += self.growth.rivals(present, model.residuals, **options)
-            rivals = rivals or [present]
-            sums = model.sums(present, rivals, step)
-            worths = list(map(self._appraise, rivals, sums))
-            allowance = n_nodes * (slot + 1) / n_trees if is_first else n_nodes
-            self._bid(slot, rivals[0], allowance)
-            best = int(
-                np.argmax(
-                    [
-                        (w * (t.prices - self.price).clip(0)).sum()
-                        for t, w in zip(rivals, worths, strict=True)
-                    ]
-                )
-            )
-            if best:
-                self._bid(slot, rivals[best], allowance)
-            model.put(slot, rivals[best], rivals[best].prices > self.price, sums[best])
+        """In the first, the budget is handed out as the places fill."""
+        trees, regrown = self.model.trees, self._regrown(n_nodes, step)
+        for slot, present in enumerate(trees):
+            rivals = [self._offered(slot) if is_first else present, *islice(regrown, 1)]
+            allowance = n_nodes * (slot + 1) / len(trees) if is_first else n_nodes
+            self._visit(slot, rivals, step, allowance)
 
-    def _offered(self, slot: int) -> list[Candidate]:
-        places = range(slot, count_candidates(self.source, self.budget), len(self.model.trees))
-        trees, leaves = self.transfer.trees, self.transfer.leaves
-        return [Candidate.of_source(trees[at], leaves[at], self.model.width) for at in places]
+    def _regrown(self, n_nodes: float, step: float) -> Iterator[Candidate]:
+        """A rival for each tree in turn. A few are grown at once, just before their visits."""
+        if self.growth is None:
+            return
+        model, n_trees = self.model, len(self.model.trees)
+        self.growth.resample(model.need(), model.width)
+        # Each overlooks the changes to the others, so they must be a small part of the model.
+        at_once = 2 * max(n_trees // TREES_PER_PAIR, 1)
+        for first in range(0, n_trees, at_once):
+            yield from self.growth.regrown(
+                model.trees[first : first + at_once],
+                model.residuals,
+                step=step,
+                price=self.price,
+                more_nodes=int(2 * n_nodes / n_trees) + 2,
+                appeal=self.appeal,
+            )
+
+    def _visit(self, slot: int, rivals: list[Candidate], step: float, n_nodes: float) -> None:
+        """Keep the rival whose splits gain most beyond their price."""
+        sums = self.model.sums(self.model.trees[slot], rivals, step)
+        costs = list(map(self._appraise, rivals, sums))
+        self._bid(slot, rivals[0], n_nodes)
+        profits = [(tree.prices - self.price).clip(0) for tree in rivals]
+        best = int(np.argmax([(a * b).sum() for a, b in zip(profits, costs, strict=True)]))
+        if best:
+            self._bid(slot, rivals[best], n_nodes)
+        self.model.put(slot, rivals[best], rivals[best].prices > self.price, sums[best])
+
+    def _offered(self, slot: int) -> Candidate:
+        """What starts in an empty place: one of the source's trees, while they last."""
+        if slot >= min(len(self.transfer.trees), self.source.n_distinct):
+            return self.model.trees[slot]
+        tree, leaves = self.transfer.trees[slot], self.transfer.leaves[slot]
+        return Candidate.of_source(tree, leaves, self.model.width)
 
     def _appraise(self, tree: Candidate, sums: Array) -> Floats:
         """Price the tree's splits afresh. Returns what each costs, in plain splits."""
@@ -191,10 +191,9 @@ class Student:
         n_nodes = np.cumsum(2 + np.isin(dearest, [0, *ends]))
         chosen = np.zeros(len(prices), dtype=bool)
         chosen[dearest[n_nodes <= max_nodes]] = True
-        for _ in range(2):  # The second sweep repairs what the first one's cuts disturbed.
-            for slot, splits in enumerate(np.split(chosen, ends[:-1])):
-                tree = model.trees[slot]
-                model.put(slot, tree, splits, *model.sums(tree, [tree]))
+        for slot, splits in enumerate(np.split(chosen, ends[:-1])):
+            tree = model.trees[slot]
+            model.put(slot, tree, splits, *model.sums(tree, [tree]))
         self.finished = model if self.wanted is None else rescaled(model, self.wanted)
         return self.finished.packed()
 

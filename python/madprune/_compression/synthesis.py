@@ -13,9 +13,7 @@ from .source import BLOCK_CELLS, dense_rows
 # A column with at most this many values, such as category codes, never gets a new one.
 FEW_VALUES = 64
 ROWS_EXAMINED = 4096
-PARTNER_TREES, TREES_PER_ORDER = 8, 4
-# With the rows sorted by leaf, a partner is at most this many places away.
-REACH = 12
+PARTNER_TREES, ORDERS = 32, 8
 
 
 def with_few_values(sample: Array, ties: Indices | None) -> Array:
@@ -27,23 +25,22 @@ def with_few_values(sample: Array, ties: Indices | None) -> Array:
     return np.where(is_few & (ties < 0), ties.max() + 1 + np.arange(width), ties).astype(np.int32)
 
 
-def find_partners(leaves: Array, parents: Indices, rng: np.random.Generator) -> Indices:
+def find_partners(leaves: Array, parents: Indices, reach: int, rng: np.random.Generator) -> Indices:
     """For each of `parents`, a row in the same leaf of some tree or in one close by.
 
+    With the rows sorted by leaf, it is at most `reach` places away.
     Unlike a search for nearest neighbours this takes no time, needs no scaling of the columns,
     and ignores those that the source ignores.
     """
     n_rows = leaves.shape[1]
     # A leaf of many rows, as a booster's are, is sorted by the leaves of other trees.
-    groups = np.array_split(leaves, min(PARTNER_TREES, len(leaves)))
-    orders = np.stack(
-        [np.lexsort([rng.permutation(n_rows), *own[:TREES_PER_ORDER][::-1]]) for own in groups]
-    )
+    groups = np.array_split(leaves[:PARTNER_TREES], min(ORDERS, len(leaves)))
+    orders = np.stack([np.lexsort([rng.permutation(n_rows), *own[::-1]]) for own in groups])
     places = np.empty_like(orders)
     np.put_along_axis(places, orders, np.arange(n_rows), axis=1)
     trees = rng.integers(len(orders), size=len(parents))
     own = places[trees, parents]
-    return orders[trees, rng.integers((own - REACH).clip(0), (own + REACH + 1).clip(max=n_rows))]
+    return orders[trees, rng.integers((own - reach).clip(0), (own + reach + 1).clip(max=n_rows))]
 
 
 class Synthesizer:

@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,6 +13,8 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from .._base.checks import Floats
+from .._base.threads import thread_count
+from .._members.run import given_to
 from .._readers.dispatch import describe
 from .._readers.scikit_learn.layers import is_wrapped, parts_of
 from .._readers.scikit_learn.rewrapping import Ending
@@ -37,6 +40,8 @@ SEARCH_SHARES = 2.0 ** np.arange(-10, 0.1, 0.5)
 MAX_HEADER_NODES = 2**20
 # Folds that fit their own shares of the bytes, but not all together, try this much of them.
 RETRY_SHARE, MAX_RETRIES = 0.9, 8
+# The nanoseconds that measuring the source takes, for each of its nodes.
+DEFLATING = 1000
 
 # One forest for each part, on the columns that its steps give.
 Forests = Sequence[PackedForest]
@@ -74,13 +79,19 @@ class Whole:
             if ending.takes_scores:
                 sources: Any = [job.packed for job in self.jobs]
                 each = [
-                    replace(v, source=job.given(s, v.table))
-                    for job, s, v in zip(self.jobs, sources, each, strict=True)
+                    replace(v, source=given_to(ending, source._engine, v.table))
+                    for source, v in zip(sources, each, strict=True)
                 ]
             self.validation = Validation.of_whole(each, ending, validation[1])
         self.traces = self._traces(X)
         if ending:  # A wrapper that cannot be packed is refused before the work.
             self._dressed(self._constants)
+        # Deflating the source is a tenth of the work, which a second thread can do beside the fit.
+        self._measuring = None
+        if thread_count(DEFLATING * self.n_nodes) > 1:
+            pool = ThreadPoolExecutor(1)
+            self._measuring = pool.submit(self._measured, self._packed)
+            pool.shutdown(wait=False)
 
     def _traces(self, X: Any) -> list[Any]:
         """Empty if the steps must stay outside, in an ordinary Pipeline."""
@@ -223,7 +234,7 @@ class Whole:
     def _answers(self, forests: Forests) -> Floats:
         """The final ones, on the validation rows."""
         tables = (job.validation.table for job in self.jobs if job.validation)
-        parts = list(map(Job.given, self.jobs, forests, tables))
+        parts = [given_to(self.ending, f._engine, t) for f, t in zip(forests, tables, strict=True)]
         return self.ending.of(parts) if self.ending else parts[0]
 
     def within_loss(self, max_loss: float, most: Budget) -> PackedForest:
@@ -280,16 +291,17 @@ class Whole:
                 return f". The smallest found that does has {', '.join(sizes)}"
         return ""
 
+    def _measured(self, packed: PackedForest | None) -> dict[str, Any]:
+        n_trees = sum(len(job.source.trees) for job in self.jobs)
+        is_file = isinstance(self.model, str | os.PathLike)
+        return {
+            "before": Size(n_trees, self.n_nodes, packed.saved_size() if packed else None),
+            "pickle_bytes": None if is_file else pickled_size(self.model, compressed=True),
+        }
+
     @cached_property
     def _before(self) -> dict[str, Any]:
-        n_trees = sum(len(job.source.trees) for job in self.jobs)
-        size = Size(n_trees, self.n_nodes, self._packed.saved_size() if self._packed else None)
-        return {
-            "before": size,
-            "pickle_bytes": None
-            if isinstance(self.model, str | os.PathLike)
-            else pickled_size(self.model, compressed=True),
-        }
+        return self._measuring.result() if self._measuring else self._measured(self._packed)
 
     def _reported(
         self, forests: Forests, method: str = REFITTED, chose_size: bool = False

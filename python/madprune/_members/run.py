@@ -17,6 +17,7 @@ from .._base.containers import as_rows, take_columns, take_rows
 from .._base.progress import counting
 from .._model.ensemble import Ensemble, Member
 from .._model.preparation import Preparation
+from .._readers.scikit_learn.rewrapping import Ending
 from .._serving.packed import PackedForest
 from .._serving.packing import pack_ensemble, why_unpackable
 from .._serving.runtime.cells import as_cells, is_readable
@@ -48,6 +49,11 @@ def engine_of(ensemble: Ensemble, owner: str = "the model") -> Engine:
     forest = packed(ensemble, owner)
     assert forest is not None
     return forest._engine
+
+
+def given_to(ending: Ending | None, engine: Engine, table: Any) -> Floats:
+    """What a model gives to its wrappers, or else to its caller."""
+    return (engine.raw_scores if ending and ending.takes_scores else engine.scores)(table)
 
 
 def member_input(ensemble: Ensemble, X: Any, owner: str = "the model") -> Any:

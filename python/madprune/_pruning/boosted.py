@@ -12,7 +12,7 @@ from scipy.special import entr, rel_entr
 from .._base.checks import Array, Floats, Indices
 from .._members.probes import Probes, make_probes
 from .._members.provenance import MAX_UNREACHED, unreached_share
-from .._members.run import engine_of, ensemble_answers
+from .._members.run import engine_of, ensemble_answers, given_to
 from .._members.sampling import Distinct, sample_rows
 from .._model.ensemble import Ensemble
 from .._readers.scikit_learn.rewrapping import Ending
@@ -97,12 +97,17 @@ def plan_boosted(
     planners = [_Planner(part, settings.for_each_of(len(parts)), ending) for part in parts]
 
     def validated(chosen: Sequence[Kept]) -> Floats:
-        given = [_given(k.model, v.table, ending) for k, v in zip(chosen, own, strict=True)]
+        given = [
+            given_to(ending, engine_of(k.model), v.table) for k, v in zip(chosen, own, strict=True)
+        ]
         return given[0] if ending is None else ending.of(given)
 
     validation = own[0] if own else None
     if own and ending is not None:
-        sources = (_given(p.ensemble, v.table, ending) for p, v in zip(parts, own, strict=True))
+        sources = (
+            given_to(ending, engine_of(p.ensemble), v.table)
+            for p, v in zip(parts, own, strict=True)
+        )
         seen = [replace(each, source=next(sources)) for each in own]
         validation = Validation.of_whole(seen, ending, validation_y)
     if validation is not None and settings.max_loss is not None:
@@ -116,13 +121,6 @@ def plan_boosted(
     elif not all(map(_Planner.vouches_for, planners, chosen)):
         findings["caution"] = TOO_FEW_ROWS
     return chosen, findings
-
-
-def _given(model: Ensemble, table: Any, ending: Ending | None) -> Floats:
-    """What the model gives to its wrappers, or else to its caller."""
-    if ending is not None and ending.takes_scores:
-        return engine_of(model).raw_scores(table)
-    return ensemble_answers(model, table)
 
 
 def _within_loss(
@@ -249,7 +247,7 @@ class _Planner:
     @cached_property
     def _holds_at_the_end(self) -> Callable[[Floats], bool]:
         assert self.ending is not None
-        given = _given(self.ensemble, self.probes.table, self.ending)
+        given = given_to(self.ending, engine_of(self.ensemble), self.probes.table)
         return final_test(self.likeness, given, self.ending, self.scoring)
 
     def _errors(self) -> Floats:
@@ -279,5 +277,5 @@ class _Planner:
         if not (added <= MAX_ADDED_ERROR and is_scaled and likeness.holds(answers)):
             return False
         return not self.ending or self._holds_at_the_end(
-            _given(model, self.probes.table, self.ending)
+            given_to(self.ending, engine_of(model), self.probes.table)
         )

@@ -16,10 +16,11 @@ class Grower:
     ) -> None: ...
     def improve(
         self,
-        trees: Sequence[tuple[NDArray[Any], ...]],
-        rows: NDArray[np.int32],
-        pairs: NDArray[np.float32],
-        columns: NDArray[np.int32],
+        tasks: Sequence[
+            tuple[
+                tuple[NDArray[Any], ...], NDArray[np.int32], NDArray[np.float32], NDArray[np.int32]
+            ]
+        ],
         *,
         ridge: float,
         least_gain: float,

@@ -11,8 +11,11 @@ import numpy as np
 
 cimport cython
 from cython.parallel cimport prange
+from libc.math cimport fabsf
 from libc.stdint cimport int8_t, int32_t, uint8_t
 from libc.string cimport memcpy, memset
+
+from madcore._compression.lanes cimport LANES, add_to, clear, total_of
 
 cdef enum:
     LEAF = -1
@@ -22,8 +25,12 @@ cdef enum:
     LEVELS = 32
     # Fewer rows of the sample than this say too little to split on.
     MIN_ROWS = 8
+    # Rows are sent through a finished tree this many at a time, which stay in the cache.
+    BLOCK = 20_000
 
 MAX_BINS = BINS
+# Subtracting histograms leaves up to this share of a Hessian behind.
+cdef float ROUNDING = 1e-6
 
 cdef struct Grid:
     # (columns, rows)
@@ -37,7 +44,7 @@ cdef struct Sample:
     const int32_t* rows
     const float* pairs
     # (rows, the columns that may be chosen), and where each of those starts in a histogram.
-    const uint8_t* bins
+    uint8_t* bins
     const int32_t* columns
     const int32_t* starts
     Py_ssize_t n_rows, n_columns, width
@@ -48,7 +55,7 @@ cdef struct Work:
     int32_t* columns
     uint8_t* sides
     const float* values
-    Py_ssize_t n_nodes
+    Py_ssize_t n_nodes, limit
     # Rows, grouped by node, and room to part them.
     int32_t* order
     int32_t* spare
@@ -60,6 +67,14 @@ cdef struct Work:
     float* totals
     float* own
     float* below
+    # The leaf of each of the grid's rows.
+    int32_t* reached
+    # A bin whose Hessians sum to no more than this is empty.
+    float least
+
+cdef struct Task:
+    Sample sample
+    Work work
 
 cdef struct Choice:
     float gain
@@ -73,12 +88,13 @@ cdef Py_ssize_t part_rows(
     Py_ssize_t count,
 ) noexcept nogil:
     """Put those that go left first, and count them. `rows` maps them to places in `bins`."""
-    cdef Py_ssize_t i, n_left = 0
+    cdef Py_ssize_t i, side, n_left = 0
     cdef int32_t row
     for i in range(count):
         row = order[i]
+        side = sides[bins[rows[row] if rows else row]]
         order[n_left] = spare[i - n_left] = row
-        n_left += sides[bins[rows[row] if rows else row]]
+        n_left += side
     memcpy(order + n_left, spare, (count - n_left) * sizeof(int32_t))
     return n_left
 
@@ -107,7 +123,7 @@ cdef void route(
 cdef void fill_histogram(
     const Sample* sample, const int32_t* order, Py_ssize_t count, float* histogram
 ) noexcept nogil:
-    cdef Py_ssize_t i, place, k, size = 2 * sample.width, n_columns = sample.n_columns
+    cdef Py_ssize_t i, place, size = 2 * sample.width, n_columns = sample.n_columns
     cdef const int32_t* starts = sample.starts
     cdef const uint8_t* bins
     cdef const float* pair
@@ -124,36 +140,28 @@ cdef void fill_histogram(
                 cell[1] += hessian
             continue
         for place in range(n_columns):
-            cell = histogram + size * (starts[place] + bins[place])
-            for k in range(size):
-                cell[k] += pair[k]
+            add_to(histogram + size * (starts[place] + bins[place]), pair, size)
 
 
 cdef inline float gain_of(
-    const Sample* sample, Work* work, const float* missing, int direction
+    float gradient, float hessian, float own, float total, float ridge
 ) noexcept nogil:
-    """Of sending the sums in `work.below` left, with `missing` if it is given."""
-    cdef Py_ssize_t k, width = sample.width
-    cdef float gain = 0, rise = 0, hessian, excess, left, right
-    for k in range(width):
-        hessian, excess = work.below[width + k], work.below[k]
-        if missing:
-            hessian, excess = hessian + missing[width + k], excess + missing[k]
-        excess -= hessian * work.own[k]
-        left = max(hessian, <float>0) + sample.ridge
-        right = max(work.totals[width + k] - hessian, <float>0) + sample.ridge
-        gain += excess * excess * (left + right) / (left * right)
-        rise -= excess
-    return 0 if width == 1 and rise * direction < 0 else gain
+    """For one output, of sending these sums left. A Hessian is negative only by rounding."""
+    cdef float excess = gradient - hessian * own
+    cdef float left = fabsf(hessian) + ridge, right = fabsf(total - hessian) + ridge
+    return excess * excess * (left + right) / (left * right)
 
 
 cdef inline bint is_empty(const Sample* sample, const Work* work, const float* cell) noexcept nogil:
-    # Subtracting histograms leaves rounding behind.
-    cdef Py_ssize_t k
-    for k in range(sample.width, 2 * sample.width):
-        if cell[k] > <float>1e-6 * work.totals[k]:
-            return False
-    return True
+    cdef float lanes[LANES]
+    cdef Py_ssize_t group, k, width = sample.width
+    if width == 1:
+        return cell[1] <= work.least
+    clear(lanes)
+    for group in range(width // LANES):
+        for k in range(LANES):
+            lanes[k] += cell[width + LANES * group + k]
+    return total_of(lanes) <= work.least
 
 
 cdef Py_ssize_t rank_bins(
@@ -166,9 +174,13 @@ cdef Py_ssize_t rank_bins(
     cdef float keys[BINS]
     cdef float key
     cdef const float* cell
+    cdef float least = work.least
     for code in range(grid.n_bins[column] - 1):
         ranked[count] = code
-        count += not is_empty(sample, work, cells + 2 * width * code)
+        if width == 1:
+            count += cells[2 * code + 1] > least
+        else:
+            count += not is_empty(sample, work, cells + 2 * width * code)
     if not grid.is_categorical[column]:
         return count
     for k in range(width):  # The output that is most in doubt here.
@@ -184,6 +196,53 @@ cdef Py_ssize_t rank_bins(
     return count
 
 
+cdef inline Py_ssize_t best_cut_of_one(
+    const Sample* sample, const Work* work, const float* cells, const uint8_t* ranked,
+    Py_ssize_t n_ranked, int direction, float* best,
+) noexcept nogil:
+    """How many bins should join `work.below` on the left; 0 if no count raises `best`."""
+    cdef float gradients[BINS]
+    cdef float hessians[BINS]
+    cdef float gains[BINS]
+    cdef float gradient = work.below[0], hessian = work.below[1]
+    cdef float own = work.own[0], total = work.totals[1], ridge = sample.ridge, most = best[0]
+    cdef Py_ssize_t k, count = 0
+    for k in range(n_ranked):
+        gradient += cells[2 * ranked[k]]
+        hessian += cells[2 * ranked[k] + 1]
+        gradients[k], hessians[k] = gradient, hessian
+    for k in range(n_ranked):
+        gains[k] = gain_of(gradients[k], hessians[k], own, total, ridge)
+    for k in range(n_ranked):
+        if gains[k] > most and (gradients[k] - hessians[k] * own) * direction <= 0:
+            most, count = gains[k], k + 1
+    best[0] = most
+    return count
+
+
+cdef inline Py_ssize_t best_cut_of_many(
+    const Sample* sample, Work* work, const float* cells, const uint8_t* ranked,
+    Py_ssize_t n_ranked, float* best,
+) noexcept nogil:
+    cdef float lanes[LANES]
+    cdef Py_ssize_t at, group, k, output, count = 0, width = sample.width
+    cdef float* below = work.below
+    cdef const float* totals = work.totals + width
+    for at in range(n_ranked):
+        add_to(below, cells + 2 * width * ranked[at], 2 * width)
+        clear(lanes)
+        for group in range(width // LANES):
+            for k in range(LANES):
+                output = LANES * group + k
+                lanes[k] += gain_of(
+                    below[output], below[width + output], work.own[output], totals[output],
+                    sample.ridge,
+                )
+        if total_of(lanes) > best[0]:
+            best[0], count = total_of(lanes), at + 1
+    return count
+
+
 cdef void scan(
     const Grid* grid, const Sample* sample, Work* work, Py_ssize_t place, const float* histogram,
     Choice* best,
@@ -194,21 +253,22 @@ cdef void scan(
     cdef Py_ssize_t k, count, size = 2 * sample.width
     cdef const float* cells = histogram + size * sample.starts[place]
     cdef const float* missing = cells + size * (grid.n_bins[column] - 1)
-    cdef const float* cell
     cdef Py_ssize_t n_ranked = rank_bins(grid, sample, work, place, cells, ranked)
     cdef bint is_set = grid.is_categorical[column], is_second
-    cdef float gain
+    cdef float gain = best.gain
     for is_second in range(1 + (is_set or not is_empty(sample, work, missing))):
-        memset(work.below, 0, size * sizeof(float))
-        for count in range(1, n_ranked + 1):
-            cell = cells + size * ranked[n_ranked - count if is_second and is_set else count - 1]
-            for k in range(size):
-                work.below[k] += cell[k]
-            gain = gain_of(
-                sample, work, missing if is_second and not is_set else NULL, grid.directions[column]
+        for k in range(size):
+            work.below[k] = missing[k] if is_second and not is_set else 0
+        for k in range(n_ranked // 2 if is_second and is_set else 0):
+            ranked[k], ranked[n_ranked - 1 - k] = ranked[n_ranked - 1 - k], ranked[k]
+        if size == 2:
+            count = best_cut_of_one(
+                sample, work, cells, ranked, n_ranked, grid.directions[column], &gain
             )
-            if gain > best.gain:
-                best[0] = Choice(gain, place, count, is_second and not is_set, is_second and is_set)
+        else:
+            count = best_cut_of_many(sample, work, cells, ranked, n_ranked, &gain)
+        if count:
+            best[0] = Choice(gain, place, count, is_second and not is_set, is_second and is_set)
 
 
 cdef void make_split(
@@ -248,7 +308,9 @@ cdef void grow(
         for place in range(sample.starts[1]):
             for k in range(2 * width):
                 work.totals[k] += histogram[2 * width * place + k]
+        work.least = 0
         for k in range(width):
+            work.least += ROUNDING * work.totals[width + k]
             work.own[k] = work.totals[k] / max(work.totals[width + k], <float>1e-20)
         best = Choice(sample.least_gain, -1, 0, False, False)
         for place in range(sample.n_columns):
@@ -277,15 +339,32 @@ cdef inline Py_ssize_t share_of(
     return min(work.n_nodes + 1 + (limit - work.n_nodes) * part // max(whole, 1), limit)
 
 
+cdef inline float cost_of(
+    const float* pair, const float* own, const float* other, Py_ssize_t width
+) noexcept nogil:
+    """What a row adds to the objective with the values `own`, more than with `other`."""
+    cdef float lanes[LANES]
+    cdef Py_ssize_t group, lane, k
+    if width == 1:
+        return (own[0] - other[0]) * (pair[1] * (own[0] + other[0]) - (pair[0] + pair[0]))
+    clear(lanes)
+    for group in range(width // LANES):
+        for lane in range(LANES):
+            k = LANES * group + lane
+            lanes[lane] += (own[k] - other[k]) * (
+                pair[width + k] * (own[k] + other[k]) - (pair[k] + pair[k])
+            )
+    return total_of(lanes)
+
+
 cdef void choose_again(
     const Grid* grid, const Sample* sample, Work* work, Py_ssize_t node, int32_t* order,
     Py_ssize_t count,
 ) noexcept nogil:
     """With the subtrees and their values held fixed, each row simply prefers one side."""
-    cdef Py_ssize_t i, k, place, code, end, best_place = -1, best_end = 0, width = sample.width
+    cdef Py_ssize_t i, place, code, end, best_place = -1, best_end = 0, width = sample.width
     cdef Py_ssize_t n_columns = sample.n_columns, n_left
     cdef int32_t row, column
-    cdef const float* pair
     cdef const float* own
     cdef const float* other
     cdef float* cells
@@ -296,13 +375,11 @@ cdef void choose_again(
     route(grid, work, work.lefts[node], sample.rows, order + n_left, count - n_left, work.others)
     memset(work.histograms, 0, sample.starts[n_columns] * sizeof(float))
     for i in range(count):
-        row, cost = order[i], 0
-        pair = sample.pairs + 2 * width * row
+        row = order[i]
         if i >= n_left:  # From here on, `leaves` are those on the left.
             work.leaves[row], work.others[row] = work.others[row], work.leaves[row]
         own, other = work.values + width * work.leaves[row], work.values + width * work.others[row]
-        for k in range(width):
-            cost += (own[k] - other[k]) * (pair[width + k] * (own[k] + other[k]) - 2 * pair[k])
+        cost = cost_of(sample.pairs + 2 * width * row, own, other, width)
         best += cost if i < n_left else 0
         for place in range(n_columns):
             work.histograms[sample.starts[place] + sample.bins[row * n_columns + place]] += cost
@@ -347,20 +424,29 @@ cdef void revise(
     revise(grid, sample, work, work.lefts[node] + 1, order + n_left, count - n_left, limit)
 
 
-cdef void number(int32_t* order, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(count):
-        order[row] = row
+cdef void number(int32_t* order, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        order[i] = first + i
 
 
-cdef void improve(
-    const Grid* grid, const Sample* sample, Work* work, Py_ssize_t limit, int32_t* leaves
-) noexcept nogil:
-    number(work.order, sample.n_rows)
-    route(grid, work, 0, sample.rows, work.order, sample.n_rows, work.leaves)
-    revise(grid, sample, work, 0, work.order, sample.n_rows, limit)
-    number(work.order, grid.n_rows)
-    route(grid, work, 0, NULL, work.order, grid.n_rows, leaves)
+cdef void improve(const Grid* grid, Sample* sample, Work* work) noexcept nogil:
+    cdef Py_ssize_t place, i, count, first = 0, n_columns = sample.n_columns
+    cdef const uint8_t* cells
+    cdef const int32_t* rows = sample.rows
+    cdef uint8_t* bins = sample.bins
+    for place in range(n_columns):
+        cells = grid.bins + sample.columns[place] * grid.n_rows
+        for i in range(sample.n_rows):
+            bins[i * n_columns + place] = cells[rows[i]]
+    number(work.order, 0, sample.n_rows)
+    route(grid, work, 0, rows, work.order, sample.n_rows, work.leaves)
+    revise(grid, sample, work, 0, work.order, sample.n_rows, work.limit)
+    while first < grid.n_rows:
+        count = min(grid.n_rows - first, BLOCK)
+        number(work.order, first, count)
+        route(grid, work, 0, NULL, work.order, count, work.reached)
+        first += count
 
 
 @cython.final
@@ -385,75 +471,85 @@ cdef class Grower:
             &self.directions[0],
         )
 
-    def improve(
-        self, trees, const int32_t[::1] rows, const float[:, :, ::1] pairs,
-        const int32_t[::1] columns, *, float ridge, float least_gain, Py_ssize_t more_nodes,
-        int n_threads,
-    ):
-        """For each (lefts, columns, sides, values): new ones, the last being the rows' leaves.
+    def improve(self, tasks, *, float ridge, float least_gain, more_nodes, int n_threads):
+        """For each (tree, rows, pairs, columns): the new tree's arrays, and every row's leaf.
 
-        `rows` and `pairs` are the sample. New splits read only `columns`, and gain `least_gain`.
+        A tree comes with its values. `rows` and `pairs` are its sample. New splits read only
+        `columns`, and gain `least_gain`.
         """
-        cdef Py_ssize_t task, place, i, n_tasks = len(trees), width = pairs.shape[2]
-        cdef Py_ssize_t n_rows = rows.shape[0], n_columns = columns.shape[0]
-        if not (pairs.shape[0] == n_rows and pairs.shape[1] == 2 and width and ridge > 0):
-            raise ValueError("pairs must have shape (rows, 2, outputs), and ridge be positive")
+        cdef Py_ssize_t place, n_tasks = len(tasks)
+        cdef uint8_t[:, ::1] storage = np.empty((n_tasks + 1, sizeof(Task)), np.uint8)
+        cdef Task* own = <Task*>&storage[0, 0]
+        if not ridge > 0:
+            raise ValueError("ridge must be positive")
+        held = []
+        for place, (tree, rows, pairs, columns) in enumerate(tasks):
+            sample = self.prepare_sample(&own[place].sample, rows, pairs, columns)
+            own[place].sample.ridge, own[place].sample.least_gain = ridge, least_gain
+            held.append(self.prepare_work(&own[place], tree, max(more_nodes, 0)) + sample)
+        for place in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
+            improve(&self.grid, &own[place].sample, &own[place].work)
+        counts = [own[place].work.n_nodes for place in range(n_tasks)]
+        return [
+            (*[array[:count] for array in arrays[:3]], arrays[3])
+            for arrays, count in zip(held, counts)
+        ]
+
+    cdef list prepare_sample(
+        self, Sample* sample, const int32_t[::1] rows, const float[:, :, ::1] pairs,
+        const int32_t[::1] columns,
+    ):
+        """Returns the arrays that `sample` points into."""
+        cdef Py_ssize_t n_rows = rows.shape[0], n_columns = columns.shape[0], width = pairs.shape[2]
+        if (pairs.shape[0], pairs.shape[1]) != (n_rows, 2) or width % LANES != (width == 1) or (
+            not width
+        ):
+            raise ValueError("pairs must have shape (rows, 2, outputs), and outputs be padded")
         if not (are_below(rows, self.grid.n_rows) and are_below(columns, self.bins.shape[0])):
             raise ValueError("the sample must have rows and columns, all within the bins")
         cdef uint8_t[:, ::1] bins = np.empty((n_rows, n_columns), np.uint8)
-        cdef int32_t[::1] starts = np.r_[0, np.take(self.n_bins, columns)].cumsum(dtype="i4")
-        cdef const uint8_t* cells
+        cdef int32_t[::1] starts = np.zeros(n_columns + 1, np.int32)
+        cdef Py_ssize_t place
         for place in range(n_columns):
-            cells = &self.bins[columns[place], 0]
-            for i in range(n_rows):
-                bins[i, place] = cells[rows[i]]
-        cdef Sample sample = Sample(
+            starts[place + 1] = starts[place] + self.n_bins[columns[place]]
+        sample[0] = Sample(
             &rows[0], &pairs[0, 0, 0], &bins[0, 0], &columns[0], &starts[0], n_rows, n_columns,
-            width, ridge, least_gain,
+            width, 0, 0,
         )
-        cdef int32_t[:, ::1] leaves = np.empty((n_tasks, self.grid.n_rows), np.int32)
-        cdef Py_ssize_t[::1] limits = np.add([len(tree[0]) for tree in trees], max(more_nodes, 0))
-        cdef uint8_t[:, ::1] works = np.empty((n_tasks, sizeof(Work)), np.uint8)
-        held = [
-            self.prepare(<Work*>&works[task, 0], &sample, trees[task], limits[task])
-            for task in range(n_tasks)
-        ]
-        for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            improve(&self.grid, &sample, <Work*>&works[task, 0], limits[task], &leaves[task, 0])
-        counts = [(<Work*>&works[task, 0]).n_nodes for task in range(n_tasks)]
-        return [
-            (*[array[:count] for array in arrays[:3]], own)
-            for arrays, count, own in zip(held, counts, leaves.base)
-        ]
+        return [rows, pairs, columns, bins, starts]
 
-    cdef list prepare(self, Work* work, const Sample* sample, tree, Py_ssize_t limit):
-        """Returns the arrays that `work` points into, the tree's first."""
+    cdef list prepare_work(self, Task* task, tree, Py_ssize_t more_nodes):
+        """Returns the arrays that its work points into: first the tree's, and the rows' leaves."""
         lefts, columns, sides, values = tree
-        cdef Py_ssize_t n_nodes = len(lefts), width = sample.width
-        splits = np.flatnonzero(lefts != LEAF)
-        if not (
-            n_nodes and values.shape == (n_nodes, width) and sides.max() <= 1
-            and ((splits < lefts[splits]) & (lefts[splits] < n_nodes - 1)).all()
-            and are_below(np.r_[0, columns[splits]], self.bins.shape[0])
-        ):
-            raise ValueError("a split must come before its children, and read one of the columns")
-        cdef Py_ssize_t length = 2 * width * sample.starts[sample.n_columns]
-        cdef Py_ssize_t n_rows = max(sample.n_rows, self.grid.n_rows)
+        cdef Py_ssize_t node, n_nodes = len(lefts), width = task.sample.width
+        cdef Py_ssize_t limit = n_nodes + more_nodes
+        cdef Py_ssize_t length = 2 * width * task.sample.starts[task.sample.n_columns]
         cdef int32_t[:, ::1] nodes = np.zeros((2, limit), np.int32)
         cdef uint8_t[:, ::1] all_sides = np.zeros((limit, BINS), np.uint8)
         cdef const float[:, ::1] own_values = values
-        cdef int32_t[:, ::1] lists = np.empty((4, n_rows), np.int32)
+        cdef int32_t[::1] reached = np.empty(self.grid.n_rows, np.int32)
+        cdef int32_t[:, ::1] lists = np.empty((4, max(task.sample.n_rows, BLOCK)), np.int32)
         cdef float[::1] floats = np.empty(LEVELS * length + 5 * width, np.float32)
-        arrays = [*nodes.base, all_sides.base, own_values, lists, floats]
+        arrays = [*nodes.base, all_sides.base, reached.base, own_values, lists, floats]
         arrays[0][:n_nodes], arrays[1][:n_nodes], arrays[2][:n_nodes] = lefts, columns, sides
-        work[0] = Work(
-            &nodes[0, 0], &nodes[1, 0], &all_sides[0, 0], &own_values[0, 0], n_nodes, &lists[0, 0],
-            &lists[1, 0], &lists[2, 0], &lists[3, 0], &floats[5 * width], &floats[0],
-            &floats[2 * width], &floats[3 * width],
+        cdef bint is_sound = n_nodes and values.shape == (n_nodes, width) and sides.max() <= 1
+        for node in range(n_nodes):
+            is_sound &= nodes[0, node] == LEAF or (
+                node < nodes[0, node] < n_nodes - 1 and 0 <= nodes[1, node] < self.bins.shape[0]
+            )
+        if not is_sound:
+            raise ValueError("a split must come before its children, and read one of the columns")
+        task.work = Work(
+            &nodes[0, 0], &nodes[1, 0], &all_sides[0, 0], &own_values[0, 0], n_nodes, limit,
+            &lists[0, 0], &lists[1, 0], &lists[2, 0], &lists[3, 0], &floats[5 * width], &floats[0],
+            &floats[2 * width], &floats[3 * width], &reached[0], 0,
         )
         return arrays
 
 
-cdef bint are_below(numbers, Py_ssize_t limit) except -1:
-    numbers = np.asarray(numbers)
-    return numbers.size > 0 and 0 <= numbers.min() and numbers.max() < limit
+cdef bint are_below(const int32_t[::1] numbers, Py_ssize_t limit) noexcept:
+    cdef Py_ssize_t i
+    cdef bint are_within = numbers.shape[0] > 0
+    for i in range(numbers.shape[0]):
+        are_within &= (numbers[i] >= 0) & (numbers[i] < limit)
+    return are_within

@@ -3,7 +3,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-LANES: int
+PADDED_TO: int
 
 class Loss(IntEnum):
     SQUARED = 0

@@ -18,6 +18,8 @@ from cython.parallel cimport prange
 from libc.math cimport fabsf
 from libc.stdint cimport int32_t, uint32_t
 
+from madcore._compression.lanes cimport LANES, add_to, clear, total_of
+
 cpdef enum Loss:
     SQUARED
     LOGISTIC
@@ -28,10 +30,8 @@ cdef enum:
     PARTS = 4
     # Floats of pairs that are worked out at a time.
     BLOCK = 1024
-    # A softmax row is padded with zeros to a multiple of this, the floats in the smallest vector.
-    WIDTH = 4
 
-LANES = WIDTH
+PADDED_TO = LANES
 
 # The tree that is to be replaced.
 cdef struct Present:
@@ -47,26 +47,44 @@ cdef inline float hessian_of(float p, float error) noexcept nogil:
     return exact if exact > floor else floor
 
 
-cdef inline float total_of(const float* row, Py_ssize_t width) noexcept nogil:
-    cdef float totals[WIDTH]
-    cdef Py_ssize_t j, k
-    for k in range(WIDTH):
-        totals[k] = 0
-    for j in range(width // WIDTH):
-        for k in range(WIDTH):
-            totals[k] += row[WIDTH * j + k]
-    return (totals[0] + totals[1]) + (totals[2] + totals[3])
+cdef inline void fill_softmax_pair(
+    const float* answers, const float* targets, const float* values, float weight, float stiffness,
+    Py_ssize_t width, float* pair,
+) noexcept nogil:
+    cdef float gradients[LANES]
+    cdef float hessians[LANES]
+    cdef float p, error, scale
+    cdef Py_ssize_t group, k, at
+    clear(gradients)
+    for group in range(width // LANES):
+        for k in range(LANES):
+            gradients[k] += answers[LANES * group + k]
+    scale = <float>1 / total_of(gradients)
+    for group in range(width // LANES):
+        at = LANES * group
+        for k in range(LANES):
+            p = answers[at + k] * scale
+            error = targets[at + k] - p
+            hessians[k] = weight * stiffness * hessian_of(p, error)
+            gradients[k] = weight * error + hessians[k] * values[at + k]
+        for k in range(LANES):
+            pair[at + k] = gradients[k]
+        for k in range(LANES):
+            pair[width + at + k] = hessians[k]
 
 
 cdef inline void add_pairs(
     const float* pairs, const int32_t* leaves, Py_ssize_t count, Py_ssize_t size, float* sums
 ) noexcept nogil:
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i
     cdef float* node
-    for i in range(count):
-        node = sums + size * leaves[i]
-        for k in range(size):
-            node[k] += pairs[size * i + k]
+    if size == 2:
+        for i in range(count):
+            node = sums + 2 * leaves[i]
+            node[0], node[1] = node[0] + pairs[2 * i], node[1] + pairs[2 * i + 1]
+    else:
+        for i in range(count):
+            add_to(sums + size * leaves[i], pairs + size * i, size)
 
 
 cdef check_leaves(const int32_t[::1] leaves, Py_ssize_t n_rows, Py_ssize_t n_nodes):
@@ -89,17 +107,21 @@ cdef class Residuals:
     cdef float[:, ::1] answers
     cdef const float[:, ::1] targets
     cdef const float[::1] weights
-    cdef Py_ssize_t n_rows, width
+    # Rows beyond the first `n_weighted` have no weight.
+    cdef Py_ssize_t n_rows, n_weighted, width
     cdef int n_threads
 
     def __cinit__(self, Loss loss, answers, targets, weights, int n_threads):
         self.loss, self.answers, self.targets, self.weights = loss, answers, targets, weights
         self.n_rows, self.width, self.n_threads = answers.shape[0], answers.shape[1], n_threads
-        is_odd = self.width % WIDTH if loss == SOFTMAX else loss == LOGISTIC and self.width > 1
+        is_odd = loss == SOFTMAX if self.width == 1 else loss == LOGISTIC or self.width % LANES
         if is_odd or not self.width:
             raise ValueError(f"this loss cannot have {self.width} columns")
         if targets.shape != answers.shape or not 0 < len(weights) == self.n_rows:
             raise ValueError("answers, targets and weights do not match in shape")
+        self.n_weighted = self.n_rows
+        while self.n_weighted and not self.weights[self.n_weighted - 1]:
+            self.n_weighted -= 1
 
     cdef Present present(
         self, const int32_t[::1] leaves, const float[:, ::1] values, float step
@@ -117,7 +139,7 @@ cdef class Residuals:
         cdef const float* targets = &self.targets[start, 0]
         cdef const float* weights = &self.weights[start]
         cdef const float* values
-        cdef float p, error, hessian, scale, weight
+        cdef float p, weight
         if width == 1:
             if self.loss == SQUARED:
                 for i in range(count):
@@ -138,13 +160,7 @@ cdef class Residuals:
                     pairs[k] = weight * (targets[k] - answers[k] + tree.stiffness * values[k])
                     pairs[width + k] = weight * tree.stiffness
             else:
-                scale = <float>1 / total_of(answers, width)
-                for k in range(width):
-                    p = answers[k] * scale
-                    error = targets[k] - p
-                    hessian = weight * tree.stiffness * hessian_of(p, error)
-                    pairs[k] = weight * error + hessian * values[k]
-                    pairs[width + k] = hessian
+                fill_softmax_pair(answers, targets, values, weight, tree.stiffness, width, pairs)
             answers, targets, pairs = answers + width, targets + width, pairs + 2 * width
 
     def pairs(self, leaves, values, float step, const int32_t[::1] rows, const float[::1] factors):
@@ -184,17 +200,15 @@ cdef class Residuals:
         float* pairs, float* sums,
     ) noexcept nogil:
         cdef Py_ssize_t rival, count, size = 2 * self.width
-        cdef Py_ssize_t start = self.n_rows * part // PARTS, end = self.n_rows * (part + 1) // PARTS
+        cdef Py_ssize_t start = self.n_weighted * part // PARTS
+        cdef Py_ssize_t end = self.n_weighted * (part + 1) // PARTS
         cdef const int32_t* leaves
         while start < end:
             count = min(end - start, max(BLOCK // size, 1))
             self.fill_pairs(tree, start, count, pairs)
             for rival in range(starts.shape[0] - 1):
                 leaves = <const int32_t*>addresses[rival] + start
-                if size == 2:  # A constant size compiles to no inner loop.
-                    add_pairs(pairs, leaves, count, 2, sums + 2 * starts[rival])
-                else:
-                    add_pairs(pairs, leaves, count, size, sums + size * starts[rival])
+                add_pairs(pairs, leaves, count, size, sums + size * starts[rival])
             start += count
 
     def move(self, leaves, changes):

@@ -18,6 +18,9 @@ def make_monotonic(
     sums: NDArray[np.float32],
     values: NDArray[np.float32],
 ) -> None: ...
+def subtree_ranges(
+    parents: NDArray[np.int32], values: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def make_sparse(
     parents: NDArray[np.int32],
     splits: NDArray[np.bool_],

@@ -215,6 +215,20 @@ def make_monotonic(
             values[node, k] = min(max(values[node, k], low[node]), high[node])
 
 
+def subtree_ranges(const int32_t[::1] parents, const double[::1] values):
+    """The lowest and highest value of the leaves below each node."""
+    cdef Py_ssize_t node, parent, n_nodes = parents.shape[0]
+    check(parents, (values.shape[0],))
+    cdef double[::1] low = np.full(n_nodes, INFINITY), high = np.full(n_nodes, -INFINITY)
+    for node in range(n_nodes - 1, -1, -1):
+        if low[node] > high[node]:  # No child has set them.
+            low[node] = high[node] = values[node]
+        if node:
+            parent = parents[node]
+            low[parent], high[parent] = min(low[parent], low[node]), max(high[parent], high[node])
+    return low.base, high.base
+
+
 def make_sparse(
     const int32_t[::1] parents, const uint8_t[::1] splits, const float[:, :, ::1] sums,
     float[:, ::1] values, Py_ssize_t n_classes, Py_ssize_t n_kept,

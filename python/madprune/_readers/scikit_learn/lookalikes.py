@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor, HistGradientBoostingClassifier
 
 from ..._model.ensemble import Ensemble, Member
 from .read import ADABOOST
 from .wrappers import final_step
 
 MAX_TREES = 64
+MAX_ROUNDS, MAX_LEAVES = 100, 63
 
 
 def _tree_like(member: Member, width: int) -> Any:
@@ -30,6 +32,15 @@ def bagging_like(member: Member, n_trees: int, width: int, seed: int) -> Any:
 def trainer_like(model: Any, ensemble: Ensemble, width: int) -> Any:
     """One that ranks rows about as well as the model."""
     first, n_trees = ensemble.members[0], len(ensemble.members)
+    if ensemble.stage is not None:
+        n_rounds = n_trees // (len(ensemble.stage.base) if len(ensemble.stage.base) > 2 else 1)
+        return HistGradientBoostingClassifier(
+            max_iter=int(np.clip(n_rounds, 1, MAX_ROUNDS)),
+            max_leaf_nodes=int(np.clip((ensemble.n_nodes or 0) / n_trees / 2 + 0.5, 2, MAX_LEAVES)),
+            l2_regularization=1,
+            early_stopping=False,
+            random_state=0,
+        )
     if isinstance(final_step(model), ADABOOST):
         return clone(final_step(model)).set_params(
             estimator=_tree_like(first, width), random_state=0
