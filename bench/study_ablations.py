@@ -107,7 +107,7 @@ def main() -> None:
     with threadpool_limits(1):
         cases = (build(*each, arguments.data, arguments.seed) for each in CASES)
         table = pd.DataFrame({case.name: added(case) for case in cases})
-    print(table.assign(mean=table.mean(axis=1), most=table.max(axis=1)).round(2).to_string())
+    print(table.assign(mean=table.mean(axis=1), median=table.median(axis=1)).round(2).to_string())
 
 
 if __name__ == "__main__":
