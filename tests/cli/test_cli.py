@@ -1,4 +1,3 @@
-import io
 import json
 import pickle
 import subprocess
@@ -6,14 +5,12 @@ import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
-import duckdb
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
     AdaBoostRegressor,
@@ -32,54 +29,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import madprune
-from madprune._cli import main, model_files
+from commands import CODES, X, Y, forest, predictions, saved
+from madprune._cli import main
 from pipelines import customers, usual_steps
 
-X, CODES = load_wine(return_X_y=True, as_frame=True)
-X = X.iloc[:, [0, 1, 6, 9, 12]]
-Y = np.array(["red", "rosé", "white"])[CODES]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    X.assign(kind=Y).to_csv("data.csv", index=False)
-    return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line):
-        status = main([*line.split(), "--debug"])
-        assert status == 0
-        return capsys.readouterr().out
-
-    return run
-
-
-@pytest.fixture
-def refusal(capsys):
-    def refusal(line):
-        assert main(line.split()) == 2
-        out, err = capsys.readouterr()
-        assert not out
-        assert all(said.startswith("madprune: ") for said in err.splitlines())
-        return err.splitlines()[-1]
-
-    return refusal
-
-
-def forest():
-    return RandomForestClassifier(16, random_state=0)
-
-
-def saved(model, X=X, y=Y):
-    joblib.dump(model.fit(X, y), "model.joblib")
-    return model
-
-
-def predictions(text):
-    return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)["prediction"].tolist()
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def test_evaluate_a_bundled_set_as_a_program():
@@ -205,7 +159,7 @@ def test_an_empty_first_row_shifts_no_prediction(run, name):
     model = saved(forest())
     rows = X[:3].reindex(range(-1, 3))
     rows.to_csv("data.csv", index=False)
-    duckdb.sql("COPY (FROM 'data.csv') TO 'data.parquet'")
+    rows.to_parquet("data.parquet")
     assert predictions(run(f"predict model.joblib {name}")) == ["", *model.predict(X[:3])]
     assert json.loads(run(f"predict model.joblib {name} --json"))[0] == {"prediction": None}
 
@@ -421,7 +375,7 @@ def test_failed_write_leaves_the_old_output(refusal, folder, monkeypatch):
 
     saved(forest())
     Path("out.joblib").write_text("old")
-    monkeypatch.setattr(model_files.joblib, "dump", fill_the_disk)
+    monkeypatch.setattr(joblib, "dump", fill_the_disk)
     assert "No space" in refusal("prune model.joblib data.csv -o out.joblib")
     assert Path("out.joblib").read_text() == "old"
     assert len(list(folder.iterdir())) == 3
@@ -442,7 +396,7 @@ def test_failed_write_leaves_the_old_output(refusal, folder, monkeypatch):
         ("predict pairs.pkl data.csv", "several outputs"),
         ("prune model.joblib data.csv -o nowhere/out", "folder"),
         ("prune model.joblib data.csv -o out --target alcohol", "--target"),
-        ("prune model.joblib other.csv -o out", "does not know: 'blue'"),
+        ("prune model.joblib other.csv -o out", "'blue', which the model does not know"),
         ("prune model.joblib data.csv -o out --members 3 --compress", "--members"),
         ("prune model.joblib data.csv -o out.skops --max-bytes 9000", "packed"),
         ("prune boosted.pkl data.csv -o out", "not fitted"),
@@ -479,10 +433,3 @@ def test_a_wrapped_pipeline_becomes_a_packed_file_of_raw_columns(run, flags):
     small, answers = madprune.load("small.madprune"), pd.read_csv("answers.csv")
     assert np.allclose(answers["p(True)"], small.predict_proba(rows)[:, 1])
     assert answers.prediction.tolist() == (answers["p(True)"] >= 0.3).tolist()
-
-
-def test_categories_in_another_case_are_not_silently_unknown(refusal):
-    rows, values = customers(200, 0)
-    madprune.pack(make_pipeline(usual_steps(), forest()).fit(rows, values > 6)).save("m.madprune")
-    rows.assign(plan=rows.plan.str.upper()).to_csv("loud.csv", index=False)
-    assert "has 'FREE', but the model knows 'free'" in refusal("predict m.madprune loud.csv")

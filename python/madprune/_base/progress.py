@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 QUIET_SECONDS = 2.0
 REFRESH_SECONDS = 0.25
@@ -65,18 +65,21 @@ def shows_progress(function: Callable[Arguments, Result]) -> Callable[Arguments,
     return wrapper
 
 
-def counting(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
-    """The items, counted on the status line if there is one."""
+def counting(
+    items: Iterable[Item], what: str, total: int | None = None, size: Any = None
+) -> Iterator[Item]:
+    """The items, counted on the status line if there is one. A stream's count by their `size`."""
     line = _line.get()
     if line is None:
         yield from items
         return
-    items = list(items) if total is None else items
+    items = list(items) if total is None and size is None else items
     total, depth = len(items) if isinstance(items, list) else total, len(line.stages)
     try:
-        line.stages[depth:] = [what]
-        for done, item in enumerate(items, 1):
-            line.stages[depth:] = [f"{what} {done:,} of {total:,}"]
+        line.stages[depth:], done = [what], 0
+        for item in items:
+            done += size(item) if size else 1
+            line.stages[depth:] = [f"{what} {done:,}" + (f" of {total:,}" if total else "")]
             yield item
     finally:
         del line.stages[depth:]

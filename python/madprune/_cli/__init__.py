@@ -4,21 +4,20 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from importlib import import_module
 
 from .arguments import build_parser
 from .messages import note
 
-EXTRAS = {"onnx", "skops"}
+PACKAGES = {"sklearn": "scikit-learn", "python_calamine": "python-calamine"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    note.cache_clear()
     try:
         with warnings.catch_warnings():
-            note_once = cache(note)
-            warnings.showwarning = lambda message, *_: note_once(f"warning: {message}")
+            warnings.showwarning = lambda message, *_: note(f"warning: {message}")
             # Imported now, so that --help and mistakes in flags wait for no library.
             import_module(f".{arguments.command}", __name__).run(arguments)
         sys.stdout.flush()
@@ -37,9 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:
-        return f"this needs {error.name}: pip install 'madprune[{error.name}]'"
+    # A pickle's missing library is the cause of our own error.
+    for each in (error, error.__cause__):
+        if isinstance(each, ModuleNotFoundError) and each.name and "madprune" not in each.name:
+            module = each.name.partition(".")[0]
+            return f"this needs {module}: pip install {PACKAGES.get(module, module)}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    cause = str(error).partition("\n\n")[0]  # DuckDB goes on to quote our query.
-    return cause if isinstance(error, ValueError) else f"{type(error).__name__}: {cause}"
+    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"

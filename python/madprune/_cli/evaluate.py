@@ -1,6 +1,5 @@
 """madprune evaluate: cross-validate pruning methods on a table."""
 
-import json
 from argparse import Namespace
 from typing import Any
 
@@ -13,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from .._estimators.network import SmallNetworkClassifier
 from .._evaluation.compare import compare
 from .arguments import BUNDLED
-from .messages import counted, listing, note
+from .messages import counted, listing, note, print_json
 from .table import open_table
 from .training import training_data
 
@@ -54,9 +53,9 @@ def run(arguments: Namespace) -> None:
             "class_counts": {label: int(count) for label, count in counts.items()},
             "features": list(X),
             **{name: getattr(arguments, name) for name in settings},
-            "results": json.loads(results.to_json(orient="records", double_precision=15)),
+            "results": results.to_dict("records"),
         }
-        print(json.dumps(summary, indent=2))
+        print_json(summary)
         return
     print(
         f"{counted(len(X), 'row')}, {counted(X.shape[1], 'feature')}, {len(counts)} classes; "
@@ -68,9 +67,8 @@ def run(arguments: Namespace) -> None:
 
 def _read_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Categorical]:
     path = arguments.data
-    if path.exists() and not (path.is_dir() and str(path) in BUNDLED):
-        table = open_table(path, arguments)
-        return training_data(table, arguments.target, arguments.drop, arguments.use)
+    if str(path) == "-" or (path.exists() and not (path.is_dir() and str(path) in BUNDLED)):
+        return training_data(open_table(arguments, path), arguments.target, arguments.use)
     if str(path) not in BUNDLED:
         raise ValueError(f"there is no file {path}; the bundled data sets are {listing(BUNDLED)}")
     if arguments.target or arguments.drop or arguments.text:

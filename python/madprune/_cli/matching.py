@@ -1,208 +1,244 @@
 """Give a fitted model a table's columns in the order and the types that it was trained on."""
 
-import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._base.checks import Array
 from .._model.preparation import Chain
-from .._model.signature import respelled
-from .._readers.dispatch import describe
-from .._readers.scikit_learn.layers import parts_of
-from .._readers.scikit_learn.read import is_boosted
-from .._readers.scikit_learn.steps import chains_through, steps_before
+from .._serving.composing import inputs_of
 from .._serving.packed import PackedForest
-from .messages import counted, listing, note
-from .reading import tidy
-from .table import TRUTHS, Table
-from .training import labelled_rows, why_no_feature
+from .messages import counted, in_flags, listing, note
+from .rows import Rows
+from .spelling import finder, tidy
+from .table import Table
+from .training import why_no_feature
+
+# One record of a pipe may well hold a new category. So many in a row are a mistake.
+MAX_UNKNOWN_RECORDS = 100
 
 
-def features_for(model: Any, table: Table, target: str | None, drop: Sequence[str]) -> Any:
-    """One row for each of the table's: a data frame if the model knows names, else an array."""
-    names = _attribute(model, "feature_names_in_")
-    available = [name for name in table.without(drop) if name != target]
-    if names is not None and table.has_header:
-        columns = _by_name(names, table, available, target)
-    else:
-        columns = _by_position(model, table, available, may_hold_target=target is None)
-    chains, takes_text = _chains(model, len(columns))
-    categories: dict[int, list[Any]] = {chain.column: [] for chain in chains}
-    for column, listed in {
-        (c.column, id(c.categories)): (c.column, c.categories) for c in chains
-    }.values():
-        categories[column] += listed or ()
-    values, own = {}, {} if takes_text else _own_categories(model)
-    for place, name in enumerate(columns):
-        key = place if names is None else names[place]
-        if place in own:
-            cells = table.spelt_as(name, own[place])
-            values[key] = pd.Categorical(cells, [*dict.fromkeys([*own[place], *cells.dropna()])])
-        elif categories.get(place):
-            values[key] = table.spelt_as(name, categories[place])
-            _refuse_respelt(name, values[key], categories[place])
-        else:
-            values[key] = (
-                _plain(table, name, takes_text) if place in categories else table.text(name)
-            )
-    frame = pd.DataFrame(values)
-    return frame.to_numpy() if names is None else frame
-
-
-def _chains(model: Any, width: int) -> tuple[Sequence[Chain], bool]:
-    """How the model reads its columns, and whether those with no categories may hold text."""
-    if isinstance(model, PackedForest) and model._model.preparation.inputs:
-        return model._model.preparation.inputs.chains, True
-    steps = steps_before(model)
-    return chains_through(steps, width), bool(steps)
-
-
-def _own_categories(model: Any) -> dict[int, list[Any]]:
-    """Those that a boosted model stores for each of its categorical columns."""
-    core = parts_of(model)[0].core
-    encoders: Any = core._model.preparation.encoders if isinstance(core, PackedForest) else None
-    if is_boosted(core):
-        with suppress(ValueError):  # One that we cannot read may still predict.
-            encoders = describe(core).preparation.encoders
-    return {each.column: [c for c in each.categories if c is not None] for each in encoders or ()}
-
-
-def _refuse_respelt(name: str, cells: pd.Series, known: list[Any]) -> None:
-    """A column of which the model knows no cell as it is spelt would be read as all unknown."""
-    texts = [cell for cell in cells.unique() if isinstance(cell, str)]
-    listed = {_folded(category): category for category in known if isinstance(category, str)}
-    twins = [text for text in set(texts).difference(known) if _folded(text) in listed]
-    if not twins:
-        return
-    text = min(twins)
-    cause = f"column {name!r} has {text!r}, but the model knows {listed[_folded(text)]!r}"
-    if set(texts).isdisjoint(known):
-        raise ValueError(f"{cause}; spell its categories as in training")
-    note(f"{cause}, so it is read as an unknown category")
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-
-
-def labels_for(model: Any, table: Table, target: str) -> tuple[Array, Array]:
-    """Which rows have a label, and those labels in the model's own type."""
-    classes = _classes(model)
-    if classes is None and not table.is_numeric(target):
-        table.refuse_words(target)
-    labels = table.values(target) if classes is None else table.spelt_as(target, classes)
-    labelled = labelled_rows(labels, target)
-    labels = labels[labelled]
-    if classes is None:
-        return labelled, labels.to_numpy()
-    unknown = [label for label in labels.unique() if label not in set(classes)]
-    if unknown:
-        raise ValueError(
-            f"column {target!r} has labels that the model does not know: {listing(unknown)}; "
-            f"its classes are {listing(classes)}; is --target right?"
-        )
-    return labelled, labels.to_numpy(dtype=classes.dtype)
-
-
-def holds_only_features(model: Any, table: Table, drop: Sequence[str]) -> bool:
-    return len(table.without(drop)) == _attribute(model, "n_features_in_")
-
-
-def refuse_doubtful_target(model: Any, table: Table, target: str, drop: Sequence[str]) -> None:
-    """Nobody named `target`, and fitting to the wrong column would spoil the model unnoticed."""
-    reason = why_no_feature(table, target) if _classes(model) is None else None
-    if reason:
-        raise ValueError(
-            f"the last column, {target!r}, is no target: {reason}; "
-            "name the target with --target, or leave this column out with --drop"
-        )
-    names = _attribute(model, "feature_names_in_")
-    if names is None or not table.has_header:
-        return
-    unread = pd.Index(table.without(drop)).difference(
-        [*_as_in_table(names, table.without(drop)), target], sort=False
-    )
-    rivals = [
-        name
-        for name in unread
-        if _could_be_labels(model, table, name) and not why_no_feature(table, name)
-    ]
-    if rivals:
-        raise ValueError(f"the target could be {listing([*rivals, target])}; name it with --target")
-
-
-def _attribute(model: Any, name: str) -> Any:
+def attribute(model: Any, name: str) -> Any:
     return getattr(model[0] if isinstance(model, list | tuple) else model, name, None)
 
 
-def _classes(model: Any) -> Array | None:
+def names_of(model: Any) -> list[str]:
+    names = attribute(model, "feature_names_in_")
+    return [] if names is None else list(names)
+
+
+def classes_of(model: Any) -> Array | None:
     if isinstance(model, list | tuple) and hasattr(model[0], "classes_"):
         return np.unique(np.concatenate([member.classes_ for member in model]))
-    return _attribute(model, "classes_")
+    return attribute(model, "classes_")
 
 
-def _as_in_table(names: Array, available: list[str]) -> list[str]:
-    """LightGBM stores a name with _ for each space."""
-    spellings = {respelled(name): name for name in available} | {name: name for name in available}
-    return [spellings.get(name, name) for name in map(tidy, names)]
+def needs_pandas(model: Any) -> bool:
+    """A packed model does only to be told which of its columns hold categories."""
+    if not isinstance(model, PackedForest):
+        return True
+    return any(
+        e.column is None or not names_of(model) for e in model._model.preparation.encoders or ()
+    )
 
 
-def _by_name(names: Array, table: Table, available: list[str], target: str | None) -> list[str]:
-    columns = _as_in_table(names, available)
-    if target in columns:
-        raise ValueError(f"{target!r} is one of the model's inputs; name the labels with --target")
-    lacking = pd.Index(columns).difference(available, sort=False)
-    if len(lacking):
-        raise ValueError(
-            f"{table.path} lacks columns that the model needs: {listing(lacking)}; "
-            f"it has {listing(available)}"
-        )
-    unused = pd.Index(available).difference(columns, sort=False)
-    if len(unused):
-        note(f"the model does not read {listing(unused)}")
-    return columns
+class Categories:
+    """Reads a column as the labels or categories that a model knows: text, numbers or truths."""
+
+    def __init__(self, known: Collection[Any]) -> None:
+        self.known = [value for value in known if value is not None and value == value]
+        self._missing = None if any(value is None for value in known) else np.nan
+        self._numbers = {value: value for value in self.known if isinstance(value, Real | np.bool_)}
+        self._find = finder(value for value in self.known if value not in self._numbers)
+        self._digits = {str(value): value for value in self._numbers if not value % 1}
+        self.n_known = self.n_unknown = 0
+
+    def read(self, rows: Rows, name: str) -> tuple[Array, Array]:
+        """The objects, and the rows whose cell is unknown."""
+        codes, cells = rows.distinct(name)
+        firsts = np.empty(len(cells), np.intp)
+        firsts[codes[::-1]] = np.arange(len(codes))[::-1]
+        numbers = rows.parsed(name)[0][firsts] if self._numbers else np.full(len(cells), np.nan)
+        values, states = np.full(len(cells), self._missing, object), np.zeros(len(cells), np.int8)
+        # pandas reads None as missing, so a model that lacks that category learnt it so.
+        markers = {None, "None", *rows.notation.form.markers}
+        for place, (cell, number) in enumerate(zip(cells, numbers.tolist(), strict=True)):
+            found = [] if cell is None else self._find(cell)
+            if cell in markers and list(map(tidy, found)) != [cell]:
+                continue
+            if len(found) > 1:
+                rows.refuse(name, firsts[place], f"which could be {listing(found)}; mend it")
+            if found and tidy(found[0]) != cell:
+                note(f"read {cell!r} in column {name!r} as the model's {str(found[0])!r}")
+            if not found and (number := self._digits.get(cell or "", number)) in self._numbers:
+                found = [self._numbers[number]]
+            values[place] = found[0] if found else cell if np.isnan(number) else number
+            states[place] = 1 if found else -1
+        unknown = np.flatnonzero(states[codes] < 0)
+        self.n_known += int((states[codes] > 0).sum())
+        self.n_unknown += len(unknown)
+        return values[codes], unknown
+
+    def cover(self, rows: Rows, name: str) -> bool:
+        return not len(self.read(rows, name)[1])
 
 
-def _by_position(model: Any, table: Table, columns: list[str], may_hold_target: bool) -> list[str]:
-    width = _attribute(model, "n_features_in_") or len(columns)
-    if may_hold_target and len(columns) == width + 1 and _ends_in_labels(model, table, columns):
-        note(f"took the last column, {columns[-1]!r}, for the target")
-        return columns[:-1]
-    if len(columns) != width:
-        raise ValueError(
-            f"the model takes {counted(width, 'column')} by position, but {table.path} offers "
-            f"{len(columns):,}: {listing(columns)}; leave out others with --drop or --target"
-        )
-    return columns
+class Feed:
+    """Makes a model's X from each batch of a table."""
 
+    def __init__(self, model: Any, table: Table, target: str | None) -> None:
+        self.model, self.table, self._names = model, table, names_of(model)
+        offered = [name for name in table.offered if name != target]
+        width = attribute(model, "n_features_in_") or len(offered)
+        chains, self._own, may_hold_text = _reading_of(model, width)
+        read, self._is_packed = {chain.column for chain in chains}, isinstance(model, PackedForest)
+        wanted = sorted(read) if self._is_packed else range(width)
+        if self._names and table.has_header:
+            self.columns = self._by_name(wanted, offered, target)
+        else:
+            by_position = self._by_position(width, offered, may_hold_target=target is None)
+            self.columns = {place: by_position[place] for place in wanted}
+        known = {place: list(values) for place, values in self._own.items() if place in read}
+        for chain in {(c.column, id(c.categories)): c for c in chains if c.categories}.values():
+            known.setdefault(chain.column, []).extend(chain.categories or ())
+        self._width, self._categories = width, {p: Categories(v) for p, v in known.items()}
+        plain = [n for place, n in self.columns.items() if place in read and place not in known]
+        self.numbers = {n for n in plain if not may_hold_text or table.first.is_meant_as_numbers(n)}
+        table.notation.witnesses = [name for name in plain if name in self.numbers]
+        self._needs_pandas = needs_pandas(model)
 
-def _ends_in_labels(model: Any, table: Table, columns: list[str]) -> bool:
-    """Whether the one column too many is the last, and not an identifier or a date."""
-    return not why_no_feature(table, columns[0]) and _could_be_labels(model, table, columns[-1])
+    def __call__(self, rows: Rows, as_frame: bool = False) -> Any:
+        columns = {place: self._column(rows, place, name) for place, name in self.columns.items()}
+        blanks = {is_own: np.full(len(rows), np.nan if is_own else 0.0) for is_own in (False, True)}
+        cells = [columns.get(place, blanks[place in self._own]) for place in range(self._width)]
+        if not (as_frame or self._needs_pandas):
+            return dict(zip(self._names, cells, strict=True)) if self._names else np.array(cells).T
+        import pandas as pd
 
+        series = [pd.Series(column, dtype=column.dtype) for column in cells]
+        for place, categories in self._categories.items():
+            if place in self._own:
+                listed = dict.fromkeys([*categories.known, *series[place].dropna().unique()])
+                series[place] = pd.Categorical(series[place], list(listed))
+            elif not any(isinstance(value, str) for value in categories.known):
+                series[place] = series[place].infer_objects()
+        frame = pd.DataFrame(dict(zip(self._names or range(self._width), series, strict=True)))
+        return frame if self._names or self._own else frame.to_numpy()
 
-def _could_be_labels(model: Any, table: Table, name: str) -> bool:
-    classes = _classes(model)
-    if classes is None:
-        return table.is_numeric(name)
-    return set(table.spelt_as(name, classes).dropna()) <= set(classes)
+    @contextmanager
+    def blaming(self, rows: Rows) -> Iterator[None]:
+        """Where the model itself refuses a row, say which of the file's it is."""
+        try:
+            yield
+        except ValueError as error:
+            cause = hasattr(self.model, "predict") and self._refusal(rows)
+            if not cause:
+                raise ValueError(in_flags(error)) from error
+            while len(rows) > 1:
+                halves = rows.take(slice(len(rows) // 2)), rows.take(slice(len(rows) // 2, None))
+                rows = halves[0] if self._refusal(halves[0]) else halves[1]
+            cause = (self._refusal(rows) or cause).partition("\n")[0].removeprefix("in row 0, ")
+            odd = [
+                n for n in rows.columns if n in self.numbers and not abs(rows.numbers(n)[0]) < 3e38
+            ]
+            raise ValueError(
+                f"{self.table.path}, data row {rows.positions[0] + 1}: {cause}"
+                + f" (see column {listing(odd)})" * bool(odd)
+            ) from error
 
+    def _refusal(self, rows: Rows) -> str | None:
+        try:
+            self.model.predict(self(rows))
+        except ValueError as error:
+            return str(error)
+        return None
 
-def _plain(table: Table, name: str, takes_text: bool) -> pd.Series:
-    values = table.values(name)
-    if table.is_numeric(name):
+    def _column(self, rows: Rows, place: int, name: str) -> Array:
+        if place not in self._categories:
+            return rows.numbers(name) if name in self.numbers else rows.text(name)
+        categories, table = self._categories[place], self.table
+        was_clean = not categories.n_unknown
+        values, unknown = categories.read(rows, name)
+        if len(unknown) and name not in table.open_ended:
+            patience = MAX_UNKNOWN_RECORDS if table.is_json and table.is_pipe else 0
+            if categories.known and not categories.n_known and categories.n_unknown > patience:
+                cure = f"if all are new categories, pass --unknown {name!r}"
+                rows.refuse(
+                    name,
+                    unknown[0],
+                    f"and none that the model knows: {listing(categories.known)}; {cure}",
+                )
+            if was_clean:
+                note(f"the model does not know {listing(set(values[unknown]))} in column {name!r}")
         return values
-    if values.dropna().str.lower().isin(TRUTHS).all():
-        truths = table.spelt_as(name, [False, True])
-        return truths if truths.dtype == bool else truths.astype(float)
-    if not takes_text:
-        row = values.first_valid_index()
-        raise ValueError(
-            f"column {name!r} holds text such as {values[row]!r}, but the model takes numbers; "
-            "save it in a Pipeline with the encoder that it was trained with"
-        )
-    return values
+
+    def _by_name(
+        self, wanted: Sequence[int], offered: list[str], target: str | None
+    ) -> dict[int, str]:
+        table, exact = self.table, set(map(tidy, self._names))
+        candidates = [*offered, *table.index, *filter(None, [target])]
+        find = finder(candidates)
+        columns, lacking = {}, []
+        for place in wanted:
+            name = tidy(self._names[place])
+            found = [each for each in find(name) if each == name or each not in exact]
+            columns[place] = found[0] if len(found) == 1 else name
+            lacking += [name] * (len(found) != 1)
+        if lacking or len(set(columns.values())) < len(columns):
+            raise ValueError(
+                f"{table.path} lacks columns that the model needs: "
+                f"{listing(lacking or self._names)}; it has {listing(offered)}"
+            )
+        if target in columns.values():
+            raise ValueError(
+                f"{target!r} is one of the model's inputs; name the labels with --target"
+            )
+        if unused := sorted(set(offered).difference(columns.values())):
+            note(f"the model does not read {listing(unused)}")
+        return columns
+
+    def _by_position(self, width: int, columns: list[str], may_hold_target: bool) -> list[str]:
+        rows = self.table.first
+        is_one_over = may_hold_target and len(columns) == width + 1
+        # The one too many might be the first: an identifier or a date.
+        if (
+            is_one_over
+            and could_be_labels(self.model, rows, columns[-1])
+            and not why_no_feature(rows, columns[0])
+        ):
+            note(f"took the last column, {columns[-1]!r}, for the target")
+            return columns[:-1]
+        if len(columns) != width:
+            raise ValueError(
+                f"the model takes {counted(width, 'column')} by position, but {self.table.path} "
+                f"offers {len(columns):,}: {listing(columns)}; see --drop and --target"
+            )
+        return columns
+
+
+def could_be_labels(model: Any, rows: Rows, name: str) -> bool:
+    classes = classes_of(model)
+    return rows.is_numeric(name) if classes is None else Categories(classes).cover(rows, name)
+
+
+def _reading_of(model: Any, width: int) -> tuple[Sequence[Chain], dict[int, Any], bool]:
+    """Its chains; a booster's own categories; and whether other columns may hold text."""
+    if isinstance(model, PackedForest):
+        encoders = model._model.preparation.encoders or ()
+        if any(each.column is None for each in encoders):
+            return [Chain(place) for place in range(width)], {}, True
+        own = {e.column: e.categories for e in encoders if e.column is not None}
+        return inputs_of(model._model).chains, {} if model._model.preparation.inputs else own, False
+    from .._readers.dispatch import describe
+    from .._readers.scikit_learn import layers, read, steps
+
+    before, core = steps.steps_before(model), layers.parts_of(model)[0].core
+    own = {}
+    if not before and (read.is_boosted(core) or isinstance(core, PackedForest)):
+        with suppress(ValueError):  # One that we cannot read may still predict.
+            encoders = describe(core).preparation.encoders or ()
+            own = {e.column: e.categories for e in encoders if e.column is not None}
+    return steps.chains_through(before, width), own, bool(before)

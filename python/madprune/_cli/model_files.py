@@ -1,25 +1,47 @@
 """Load and save models in the formats that the commands take."""
 
 import zipfile
+from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-import joblib
+from typing import Any, BinaryIO
 
 from .._base.files import atomic_write
+from .._serving import modelfile
 from .._serving.modelfile import HEADER, ZIP_MAGIC
 from .._serving.packed import load
-from .migration import provide_old_names
+from .messages import in_flags, listing, note
 
 PICKLES = {".joblib", ".pkl", ".pickle"}
 AS_IT_IS = {".skops", *PICKLES}
+# Each ending that is no packed forest, and the library that writes it.
+WRITERS = dict.fromkeys(PICKLES, "joblib") | {".skops": "skops", ".onnx": "onnx", ".tl": "treelite"}
+WRITERS |= {".txt": "lightgbm", ".json": "xgboost", ".ubj": "xgboost", ".h": "", ".hpp": ""}
+UNWRITTEN = (
+    ".bst .bz2 .c .cbm .cc .cpp .cs .csv .dll .dylib .go .gz .h5 .java .js .jsonl .keras .lgb "
+    ".mlmodel .parquet .pb .pmml .pt .pth .py .rds .rs .so .sql .tflite .wasm .xgb .xlsx .xml .xz "
+    ".yaml .yml"
+)
 
 
 def load_model(path: Path, trusted: Sequence[str]) -> Any:
-    """The model in the file; of a parameter search, its winner."""
+    """The model in the file; of a search, its winner. A booster's own file stays a path."""
     model = _load(path, trusted)
     return getattr(model, "best_estimator_", model)
+
+
+def answering(model: Any) -> Any:
+    """A booster's file or bare Booster has no labels to give until it is packed."""
+    if not isinstance(model, Path) and type(model).__name__ != "Booster":
+        return model
+    from .._readers.dispatch import pack
+
+    try:
+        return pack(model)
+    except ValueError as error:
+        hint = "; if it is a pickle that you trust, end its name with .joblib"
+        raise ValueError(f"{model}: {error}{hint * ('pickle' in str(error))}") from error
 
 
 def _load(path: Path, trusted: Sequence[str]) -> Any:
@@ -29,40 +51,76 @@ def _load(path: Path, trusted: Sequence[str]) -> Any:
         is_archive = stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC and zipfile.is_zipfile(stream)
         members = zipfile.ZipFile(stream).namelist() if is_archive else []
     if HEADER in members:
-        return load(path)
+        try:
+            return load(path)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+    is_pickle = not PICKLES.isdisjoint(map(str.lower, path.suffixes[-2:]))
+    if "schema.json" not in members and (path.suffix.lower() == ".skops" or not is_pickle):
+        return path
+    from .migration import provide_old_names
+
     provide_old_names()
     if "schema.json" in members:
         from .skops_files import load_skops
 
         return load_skops(path, trusted)
-    if path.suffix.lower() == ".skops" or PICKLES.isdisjoint(map(str.lower, path.suffixes[-2:])):
-        raise ValueError(
-            f"{path} is neither a skops file nor a packed forest; "
-            "if it is a pickle that you trust, end its name with .joblib"
-        )
     try:
-        return joblib.load(path)
+        return import_module("joblib").load(path)
     except Exception as error:  # A damaged pickle can raise anything.
         raise ValueError(f"cannot load {path} as a pickle: {error!r}") from error
 
 
-def save_model(model: Any, path: Path) -> None:
+def save_model(model: Any, arguments: Namespace) -> None:
     """In the format that the name's ending asks for; any other ending means a packed forest."""
+    path = arguments.output
+    try:
+        with atomic_write(path) as stream:
+            _write(model, path.suffix.lower(), stream, arguments)
+    except ValueError as error:
+        raise ValueError(f"cannot write {path}: {in_flags(error)}") from error
+    note(f"wrote {path} ({path.stat().st_size:,} bytes)")
+    classes = getattr(model, "classes_", ())
+    if len(classes) and WRITERS.get(path.suffix.lower()) in ("lightgbm", "xgboost", "treelite"):
+        note(f"it holds no labels; its probabilities follow the order {listing(classes)}")
+
+
+def _write(model: Any, suffix: str, stream: BinaryIO, arguments: Namespace) -> None:
     from .._readers.dispatch import pack
 
-    suffix = path.suffix.lower()
-    if suffix not in {".onnx", *AS_IT_IS}:
-        pack(model).save(path)
-        return
-    with atomic_write(path) as stream:
-        if suffix == ".onnx":
-            stream.write(pack(model).to_onnx().SerializeToString())
-        elif suffix == ".skops":
-            from skops import io
+    library = WRITERS.get(suffix)
+    # A pruned booster goes home with its own records of gains and counts.
+    is_home = type(model).__module__.partition(".")[0] == library
+    promises = {"unbounded": arguments.unbounded, "whole_codes": arguments.whole_codes}
+    if library == "joblib":
+        import_module("joblib").dump(model, stream)
+    elif library == "skops":
+        import_module("skops.io").dump(model, stream, compression=zipfile.ZIP_DEFLATED)
+    elif library == "onnx":
+        stream.write(pack(model).to_onnx().SerializeToString())
+    elif library == "treelite":
+        stream.write(pack(model).to_treelite(**promises).serialize_bytes())
+    elif library == "lightgbm":
+        own = model if is_home else pack(model).to_lightgbm(**promises)
+        stream.write(getattr(own, "booster_", own).model_to_string().encode())
+    elif library == "xgboost":
+        own = model if is_home else pack(model).to_xgboost(float32=arguments.float32, **promises)
+        stream.write(getattr(own, "_Booster", own).save_raw(suffix[1:]))
+    elif suffix in WRITERS:
+        stream.write(pack(model).to_c(arguments.name).encode())
+    else:
+        stream.write(modelfile.write(pack(model)._model))
 
-            io.dump(model, stream, compression=zipfile.ZIP_DEFLATED)
-        else:
-            joblib.dump(model, stream)
+
+def check_model_output(output: Path, inputs: Sequence[Path | None]) -> None:
+    check_output(output, inputs)
+    if output.suffix.lower() in UNWRITTEN.split():
+        endings = " ".join([".madprune", *sorted(WRITERS)])
+        raise ValueError(
+            f"cannot write {output}: madprune writes no {output.suffix}, but {endings}"
+        )
+    if library := WRITERS.get(output.suffix.lower()):
+        import_module(library)
 
 
 def check_output(output: Path, inputs: Sequence[Path | None]) -> None:

@@ -1,0 +1,123 @@
+"""The text of a file, a pipe or a sheet, a piece at a time."""
+
+import codecs
+import csv
+import io
+import json
+import os
+import select
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from .messages import listing, note
+from .spelling import MISSING
+
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PIECE_BYTES = 2**22
+MAX_RECORD = 2**27
+
+
+@dataclass(frozen=True)
+class Format:
+    """The flags that say how a file is written. None leaves it to the file."""
+
+    delimiter: str | None = None
+    header: bool | None = None
+    totals: bool | None = None
+    skip: int | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    thousands: str = ""
+    absent: bool = False
+    missing: Iterable[str] = ()
+    text: Iterable[str] = ()
+    drop: Iterable[str] = ()
+    unknown: Iterable[str] = ()
+
+    @property
+    def markers(self) -> list[str]:
+        return [*MISSING, *self.missing]
+
+
+def pieces_of(path: Path, form: Format) -> Iterator[str]:
+    """Every line ends in \\n, but a piece may end anywhere."""
+    suffix, decoder = path.suffix.lower(), None
+    if suffix in WORKBOOKS:
+        yield _sheet(path, form.sheet)
+        return
+    opener = import_module(COMPRESSED.get(suffix, "io")).open
+    with opener(sys.stdin.fileno() if str(path) == "-" else path, "rb") as stream:
+        try:
+            while chunk := _arrived(stream):
+                encoding = form.encoding or json.detect_encoding(chunk)
+                decoder = decoder or io.IncrementalNewlineDecoder(
+                    codecs.getincrementaldecoder(encoding)(), translate=True
+                )
+                yield decoder.decode(chunk)
+            yield decoder.decode(b"", final=True) if decoder else ""
+        except UnicodeError as error:
+            raise ValueError(
+                f"{path} is not {getattr(error, 'encoding', 'such')} text; pass --encoding, such "
+                "as cp1252 (gzip, Parquet and Excel files are known by their endings)"
+            ) from None
+        except Exception as error:  # Each decompressor has its own.
+            raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def _arrived(stream: Any) -> bytes:
+    """Of a pipe, what has come so far. One that comes in bulk gets a moment to refill."""
+    if stream.seekable():
+        return stream.read(PIECE_BYTES)
+    gathered = bytearray(chunk := stream.read1(PIECE_BYTES))
+    while os.name == "posix" and len(chunk) >= 4096 and len(gathered) < PIECE_BYTES:
+        chunk = stream.read1(PIECE_BYTES) if select.select([stream], [], [], 0.02)[0] else b""
+        gathered += chunk
+    return bytes(gathered)
+
+
+def whole_records(pieces: Iterable[str], end_of: Callable[[str], int], path: Path) -> Iterator[str]:
+    """Cut again, where `end_of` says that the last whole record ends."""
+    rest = ""
+    for piece in pieces:
+        text = rest + piece
+        end = end_of(text)
+        rest = text[end:]
+        if len(rest) > MAX_RECORD:
+            raise ValueError(f"{path} has a record over {MAX_RECORD >> 20} MiB; is a quote open?")
+        if end:
+            yield text[:end]
+    if end_of(rest + "\n") <= len(rest):
+        raise ValueError(f"{path} never closes a quote in the row that starts {rest[:60]!r}")
+    if rest:
+        yield rest + "\n"
+
+
+def _sheet(path: Path, name: str | None) -> str:
+    """As CSV, since people lay a sheet out as they do a text file."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
+    except CalamineError as error:
+        raise ValueError(
+            f"cannot read {path}{f' --sheet {name!r}' * bool(name)}: {error}"
+        ) from None
+    tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1]
+    tables = tables or [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    if len(tables) > 1:
+        raise ValueError(f"{path} has tables on {listing(t.name for t in tables)}; pass --sheet")
+    if len(sheets) > 1:
+        note(f"took the sheet {tables[0].name!r} of {path}")
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        [repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row]
+        for row in tables[0].to_python()
+    )
+    return text.getvalue()
