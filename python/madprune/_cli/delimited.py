@@ -5,10 +5,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -17,6 +19,8 @@ from .spelling import NUMERAL, folded, tidy
 from .text import MAX_RECORD, WORKBOOKS, Format, whole_records
 
 DELIMITERS = ",;\t|"
+# Arrow shares a piece among its threads in blocks.
+BLOCK_BYTES = 2**19
 ROWS_FOR_LAYOUT, ROWS_FOR_HEADER = 100, 1000
 
 
@@ -53,45 +57,48 @@ class Delimited:
 
     def __iter__(self) -> Iterator[list[pa.Array]]:
         for text in self._texts:
-            try:
-                columns = self._read(text, self.number_places)
-            except pa.ArrowInvalid:  # As text, the cells can be mended, or named.
-                columns = self._read(text, ())
+            data = text.encode()
+            yield self._with_numbers(text, data) or self._as_text(text, data)
+            self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+    def _with_numbers(self, text: str, data: bytes) -> list[pa.Array] | None:
+        """None if any cell must be mended or named."""
+        with suppress(pa.ArrowInvalid):
+            columns = self._read(data, BLOCK_BYTES, self.number_places)
             # Numbers no longer tell a row of NA from an empty one.
-            if self.number_places and all(columns[p].null_count for p in self.number_places):
-                columns = self._read(text, ()) if self._has_empty_row(text) else columns
-            self._line += text.count("\n")
-            yield columns
+            are_whole = self.number_places and not all(
+                columns[p].null_count for p in self.number_places
+            )
+            if are_whole or not re.search(rf'\n[{re.escape(self.delimiter)}" ]*\n', f"\n{text}"):
+                return columns
+        return None
 
-    def _has_empty_row(self, text: str) -> bool:
-        return bool(re.search(rf'\n[{re.escape(self.delimiter)}" ]*\n', f"\n{text}"))
-
-    def _read(self, text: str, numbers: Collection[int]) -> list[pa.Array]:
+    def _as_text(self, text: str, data: bytes) -> list[pa.Array]:
         misfits: list[Any] = []
-        data, names = text.encode(), list(map(str, range(self._width)))
-        types = dict.fromkeys(names, "string") | {str(place): "float64" for place in numbers}
-        table = pa.csv.read_csv(
-            pa.py_buffer(data),
-            pa.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            pa.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=self._width > 1,
-                invalid_row_handler=lambda row: misfits.append(row) or "skip",  # type: ignore[func-returns-value]
-            ),
-            # Until the decimal mark is known, only whole numbers pass.
-            pa.csv.ConvertOptions(
-                column_types=types,
-                null_values=self._form.markers,
-                decimal_point=self.decimal or "\1",
-            ),
-        )
+        columns = self._read(data, len(data) + 1, (), lambda row: misfits.append(row) or "skip")  # type: ignore[func-returns-value]
         for row in (row for row in misfits if row.text.strip()):
             line = self._line + 1 + text.count("\n", 0, f"\n{text}".find(f"\n{row.text}\n"))
             raise ValueError(
                 f"line {line} of {self._path} has {counted(row.actual_columns, 'cell')}, not "
                 f"{self._width}, between {self.delimiter!r}; mend it, or pass --delimiter"
             )
+        return columns
+
+    def _read(
+        self, data: bytes, block: int, numbers: Collection[int], misfit: Any = None
+    ) -> list[pa.Array]:
+        names, is_shared = (
+            list(map(str, range(self._width))),
+            len(data) > block and pa.cpu_count() > 1,
+        )
+        types = dict.fromkeys(names, "string") | {str(place): "float64" for place in numbers}
+        reading = pa.csv.ReadOptions(use_threads=is_shared, block_size=block, column_names=names)
+        parsing = pa.csv.ParseOptions(delimiter=self.delimiter, invalid_row_handler=misfit)
+        parsing.newlines_in_values, parsing.ignore_empty_lines = b'"' in data, self._width > 1
+        converting = pa.csv.ConvertOptions(column_types=types, null_values=self._form.markers)
+        # Until the decimal mark is known, only whole numbers pass.
+        converting.decimal_point, converting.check_utf8 = self.decimal or "\1", False
+        table = pa.csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
         return [column.combine_chunks() for column in table.columns]
 
     def _end_of_records(self, text: str) -> int:

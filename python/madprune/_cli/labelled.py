@@ -27,7 +27,8 @@ def read_labelled(
     elif (classes := classes_of(model)) is None:
         y = rows.numbers(target)
     else:
-        y, unknown = Categories(classes).read(rows, target)
+        codes, labels, unknown = Categories(classes).read(rows, target)
+        y = labels[codes]
         for row in unknown[:1]:
             cause = f"which the model does not know; its classes are {listing(classes)}"
             rows.refuse(target, row, f"{cause}; is --target right?")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._base.checks import Array
 from .._model.preparation import Chain
 from .._serving.composing import inputs_of
 from .._serving.packed import PackedForest
+from .._serving.runtime.tables import Categorical
 from .messages import counted, in_flags, listing, note
 from .rows import Rows
 from .spelling import finder, tidy
@@ -54,14 +56,14 @@ class Categories:
         self._numbers = {value: value for value in self.known if isinstance(value, Real | np.bool_)}
         self._find = finder(value for value in self.known if value not in self._numbers)
         self._digits = {str(value): value for value in self._numbers if not value % 1}
-        self.n_known = self.n_unknown = 0
+        self.has_known, self.n_unknown = False, 0
 
-    def read(self, rows: Rows, name: str) -> tuple[Array, Array]:
-        """The objects, and the rows whose cell is unknown."""
+    def read(self, rows: Rows, name: str) -> tuple[Array, Array, Array]:
+        """Each row's code, the object for each code, and the rows whose cell is unknown."""
         codes, cells = rows.distinct(name)
-        firsts = np.empty(len(cells), np.intp)
-        firsts[codes[::-1]] = np.arange(len(codes))[::-1]
-        numbers = rows.parsed(name)[0][firsts] if self._numbers else np.full(len(cells), np.nan)
+        numbers = np.full(len(cells), np.nan)
+        if self._numbers:
+            numbers[codes] = rows.parsed(name)[0]
         values, states = np.full(len(cells), self._missing, object), np.zeros(len(cells), np.int8)
         # pandas reads None as missing, so a model that lacks that category learnt it so.
         markers = {None, "None", *rows.notation.form.markers}
@@ -70,20 +72,21 @@ class Categories:
             if cell in markers and list(map(tidy, found)) != [cell]:
                 continue
             if len(found) > 1:
-                rows.refuse(name, firsts[place], f"which could be {listing(found)}; mend it")
+                rows.refuse(
+                    name,
+                    int((codes == place).argmax()),
+                    f"which could be {listing(found)}; mend it",
+                )
             if found and tidy(found[0]) != cell:
                 note(f"read {cell!r} in column {name!r} as the model's {str(found[0])!r}")
             if not found and (number := self._digits.get(cell or "", number)) in self._numbers:
                 found = [self._numbers[number]]
             values[place] = found[0] if found else cell if np.isnan(number) else number
             states[place] = 1 if found else -1
-        unknown = np.flatnonzero(states[codes] < 0)
-        self.n_known += int((states[codes] > 0).sum())
+        unknown = np.flatnonzero((states < 0).take(codes) if states.min() < 0 else ())
+        self.has_known |= bool(states.max() > 0)
         self.n_unknown += len(unknown)
-        return values[codes], unknown
-
-    def cover(self, rows: Rows, name: str) -> bool:
-        return not len(self.read(rows, name)[1])
+        return codes, values, unknown
 
 
 class Feed:
@@ -114,8 +117,12 @@ class Feed:
         columns = {place: self._column(rows, place, name) for place, name in self.columns.items()}
         blanks = {is_own: np.full(len(rows), np.nan if is_own else 0.0) for is_own in (False, True)}
         cells = [columns.get(place, blanks[place in self._own]) for place in range(self._width)]
-        if not (as_frame or self._needs_pandas):
-            return dict(zip(self._names, cells, strict=True)) if self._names else np.array(cells).T
+        as_frame |= self._needs_pandas
+        if self._names and not as_frame:
+            return dict(zip(self._names, cells, strict=True))
+        cells = [c.dtype.categories[c.codes] if isinstance(c, Categorical) else c for c in cells]
+        if not as_frame:
+            return np.array(cells).T
         import pandas as pd
 
         series = [pd.Series(column, dtype=column.dtype) for column in cells]
@@ -156,15 +163,15 @@ class Feed:
             return str(error)
         return None
 
-    def _column(self, rows: Rows, place: int, name: str) -> Array:
+    def _column(self, rows: Rows, place: int, name: str) -> Any:
         if place not in self._categories:
             return rows.numbers(name) if name in self.numbers else rows.text(name)
         categories, table = self._categories[place], self.table
         was_clean = not categories.n_unknown
-        values, unknown = categories.read(rows, name)
+        codes, values, unknown = categories.read(rows, name)
         if len(unknown) and name not in table.open_ended:
             patience = MAX_UNKNOWN_RECORDS if table.is_json and table.is_pipe else 0
-            if categories.known and not categories.n_known and categories.n_unknown > patience:
+            if categories.known and not categories.has_known and categories.n_unknown > patience:
                 cure = f"if all are new categories, pass --unknown {name!r}"
                 rows.refuse(
                     name,
@@ -172,8 +179,9 @@ class Feed:
                     f"and none that the model knows: {listing(categories.known)}; {cure}",
                 )
             if was_clean:
-                note(f"the model does not know {listing(set(values[unknown]))} in column {name!r}")
-        return values
+                new = listing(dict.fromkeys(values[codes[unknown]]))
+                note(f"the model does not know {new} in column {name!r}")
+        return Categorical(codes, SimpleNamespace(categories=values))
 
     def _by_name(
         self, wanted: Sequence[int], offered: list[str], target: str | None
@@ -221,7 +229,11 @@ class Feed:
 
 def could_be_labels(model: Any, rows: Rows, name: str) -> bool:
     classes = classes_of(model)
-    return rows.is_numeric(name) if classes is None else Categories(classes).cover(rows, name)
+    return (
+        rows.is_numeric(name)
+        if classes is None
+        else not len(Categories(classes).read(rows, name)[2])
+    )
 
 
 def _reading_of(model: Any, width: int) -> tuple[Sequence[Chain], dict[int, Any], bool]:

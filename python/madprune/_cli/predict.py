@@ -8,8 +8,10 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 
+from .._base.checks import Array
 from .._base.files import atomic_write
 from .._base.progress import counting, shows_progress
+from .._voting.labels import encode
 from .matching import Feed, names_of, needs_pandas
 from .model_files import answering, check_output, load_model
 from .table import PARQUET, open_table
@@ -57,8 +59,16 @@ def predict(model: Any, arguments: Namespace, stream: BinaryIO) -> None:
         columns = {
             f"{name} (input)" if name in answers else name: rows.as_written(name) for name in kept
         }
-        writer.write(columns | {n: pa.array(a.ravel()) for n, a in answers.items()}, rows.positions)
+        writer.write(columns | {n: _arrow(a.ravel()) for n, a in answers.items()}, rows.positions)
     writer.finish()
+
+
+def _arrow(answers: Array) -> pa.Array:
+    """Labels of text as a dictionary, so that each is escaped once."""
+    if answers.dtype.kind not in "OU":
+        return pa.array(answers)
+    labels, codes = encode(answers, "the predictions")
+    return pa.DictionaryArray.from_arrays(codes, labels.tolist())
 
 
 class _NoPandas:

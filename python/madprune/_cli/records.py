@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,14 +32,20 @@ def read_json(
     path: Path, pieces: Iterator[str], expected: Collection[str], may_omit: bool
 ) -> tuple[list[str], Batches]:
     """The fields of the first records, and the columns."""
-    groups = filter(None, _records(path, pieces))
-    first = next(groups, {})
+    start = next(pieces).removeprefix("\ufeff")
+    pieces, is_list = chain([start], pieces), start.lstrip().startswith("[")
+    texts = whole_records(pieces, _end_of_lines, path)
+    if is_list or (may_omit and not expected):  # Then any record may bring a new field.
+        texts = iter(["".join(pieces)])
+    first, n_lines = dict[int, Any](), 0
+    while not first and (text := next(texts, "")):
+        first, n_lines = _records(path, text, n_lines, is_list), n_lines + text.count("\n")
     names = list(dict.fromkeys(chain.from_iterable(first.values())))
     present, wanted = set(map(folded, names)), set(map(folded, expected))
     names += [name for name in expected if may_omit and folded(name) not in present]
     needed = {name for name in names if not may_omit and (not wanted or folded(name) in wanted)}
 
-    def columns(records: dict[int, dict[str, Any]]) -> list[pa.Array]:
+    def columns_of(records: dict[int, Any]) -> list[pa.Array]:
         for number, record in records.items():
             if not record.keys() >= needed:
                 raise ValueError(
@@ -47,30 +54,49 @@ def read_json(
                 )
         return [_column([record.get(name) for record in records.values()]) for name in names]
 
-    return names, map(columns, filter(None, chain([first], groups)))
+    def batches(n_lines: int) -> Batches:
+        yield (columns := columns_of(first))
+        for text in texts:
+            schema = pa.schema(zip(names, (column.type for column in columns), strict=True))
+            n_lines, above = n_lines + text.count("\n"), n_lines
+            found = _as_before(text, schema, may_omit)
+            yield (columns := found or columns_of(_records(path, text, above, False)))
+
+    return names, batches(n_lines) if names else iter(())
 
 
-def _records(path: Path, pieces: Iterator[str]) -> Iterator[dict[int, dict[str, Any]]]:
+def _as_before(text: str, schema: pa.Schema, may_omit: bool) -> list[pa.Array] | None:
+    """Arrow is several times faster, but fixes each type and takes an absent field for null."""
+    from pyarrow.json import ParseOptions, read_json
+
+    with suppress(pa.ArrowException):
+        options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        columns = read_json(pa.py_buffer(text.encode()), parse_options=options).columns
+        if may_omit or all(
+            _are_written(text, *pair) for pair in zip(schema.names, columns, strict=True)
+        ):
+            return [column.combine_chunks() for column in columns]
+    return None
+
+
+def _are_written(text: str, name: str, column: pa.Array) -> bool:
+    return not column.null_count or text.count(f'"{name}":') == len(column)
+
+
+def _records(path: Path, text: str, above: int, is_list: bool) -> dict[int, Any]:
     """By their lines, or their places in a list."""
-    start, count = next(pieces).removeprefix("\ufeff"), 0
-    pieces, is_list = chain([start], pieces), start.lstrip().startswith("[")
-    for text in ["".join(pieces)] if is_list else whole_records(pieces, _end_of_lines, path):
-        records: dict[int, Any] = {}
-        for line in [text] if is_list else text[:-1].split("\n"):
-            count += 1
-            try:
-                if line.strip():
-                    value = json.loads(line)
-                    records.update(enumerate(value, 1) if is_list else [(count, value)])
-            except (ValueError, RecursionError) as error:
-                line_number = count + getattr(error, "lineno", 1) - 1
-                cause = getattr(error, "msg", error)
-                raise ValueError(
-                    f"line {line_number} of {path} is no JSON record: {cause}"
-                ) from None
-        for number in (number for number, each in records.items() if type(each) is not dict):
-            raise ValueError(f"record {number} of {path} is no JSON object")
-        yield records
+    records: dict[int, Any] = {}
+    for number, line in enumerate([text] if is_list else text.split("\n"), above + 1):
+        try:
+            if line.strip():
+                value = json.loads(line)
+                records.update(enumerate(value, 1) if is_list else [(number, value)])
+        except (ValueError, RecursionError) as error:
+            place, cause = number + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
+            raise ValueError(f"line {place} of {path} is no JSON record: {cause}") from None
+    for number in (number for number, each in records.items() if type(each) is not dict):
+        raise ValueError(f"record {number} of {path} is no JSON object")
+    return records
 
 
 def _end_of_lines(text: str) -> int:

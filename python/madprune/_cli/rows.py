@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NoReturn
 
@@ -94,7 +95,8 @@ class Rows:
 
     def distinct(self, name: str) -> tuple[Array, list[str | None]]:
         """For each row, its place in the list of the column's cells."""
-        coded = self.cells(name).dictionary_encode("encode")
+        is_text = pa.types.is_string(self.columns[name].type)
+        coded = (self.columns[name] if is_text else self.cells(name)).dictionary_encode("encode")
         return coded.indices.to_numpy(), [c and tidy(c) for c in coded.dictionary.to_pylist()]
 
     def text(self, name: str) -> Array:
@@ -182,8 +184,8 @@ class Rows:
         is_marked = matches(cells, r"\d[.,]\d|^\W*[.,]\d")
         if not is_marked.any():
             return "."
-        for witness in [name, *notation.witnesses]:
-            if mark := self._shown_decimal(witness):
+        for rows, witness in product((self.take(slice(256)), self), [name, *notation.witnesses]):
+            if mark := rows._shown_decimal(witness):
                 notation.decimal = mark
                 return mark
         doubtful = is_marked & ~self.parsed(name, ".")[1]

@@ -18,7 +18,7 @@ from .spelling import MISSING
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PIECE_BYTES = 2**22
+PIECE_BYTES = 2**21
 MAX_RECORD = 2**27
 
 

@@ -46,6 +46,8 @@ class Writer:
         self._stream.write(b"]\n" * (self._style == "json"))
 
     def _texts(self, column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):
+            return self._texts(column.dictionary).take(column.indices)
         texts, is_csv = column.cast("string"), self._style == "csv"
         if pa.types.is_floating(column.type):
             values = column.to_numpy(False)

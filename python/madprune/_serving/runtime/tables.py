@@ -119,7 +119,7 @@ def _as_matrix(rows: Any) -> Any:
 
 
 def _as_column(cells: Any) -> Any:
-    if isinstance(cells, list | tuple | np.ndarray | range):
+    if isinstance(cells, list | tuple | np.ndarray | range | Categorical):
         return cells
     dtype = getattr(cells, "dtype", None)
     if isinstance(dtype, np.dtype):
