@@ -1,5 +1,6 @@
 """The `madprune` command. Results go to standard output, and all else to standard error."""
 
+import gc
 import os
 import sys
 import warnings
@@ -19,7 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
             # Imported now, so that --help and mistakes in flags wait for no library.
-            import_module(f".{arguments.command}", __name__).run(arguments)
+            command = import_module(f".{arguments.command}", __name__)
+            if argv is None:  # Looking for garbage among the libraries is a tenth of a small job.
+                gc.freeze()
+            command.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130

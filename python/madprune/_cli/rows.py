@@ -151,19 +151,21 @@ class Rows:
 
     def share_that_sums(self, first: "Rows") -> float:
         """Of this one row's numbers. `first` may be only some of the rows above it."""
-        is_above, shares = first.positions < self.positions[0], [0.0]
-        for mark in self.notation.decimal or ".,":
-            sums = []
-            for name in self.columns:
-                if np.isfinite(value := self.parsed(name, mark)[0][0]):
-                    terms = np.nan_to_num(first.parsed(name, mark)[0][is_above], posinf=0, neginf=0)
-                    is_sum = value and np.isclose(value, terms.sum(), rtol=1e-4, atol=0)
-                    is_vast = np.count_nonzero(terms) > 30 and abs(value) >= np.abs(terms).sum()
-                    sums.append(np.count_nonzero(terms) > 2 and (is_sum or is_vast))
-            shares.append(sum(map(bool, sums)) / max(len(sums), 1))
-            if mark == "." and len(sums) == len(self.columns) and self.notation.has_usual_points:
-                break
-        return max(shares)
+        cells = {name: str(column[0].as_py()).strip() for name, column in self.columns.items()}
+        names = [name for name, cell in cells.items() if NUMERAL.fullmatch(cell)]
+        is_above = first.positions < self.positions[0]
+
+        def sums(name: str, mark: str) -> bool:
+            value, terms = self.parsed(name, mark)[0][0], first.parsed(name, mark)[0][is_above]
+            terms = terms[np.isfinite(terms) & (terms != 0)]
+            is_vast = len(terms) > 30 and abs(value) >= np.abs(terms).sum()
+            return is_vast or (len(terms) > 2 and abs(value - terms.sum()) < 1e-4 * abs(value))
+
+        has_commas = (
+            any("," in cell for cell in cells.values()) or not self.notation.has_usual_points
+        )
+        marks = self.notation.decimal or (".," if has_commas else ".")
+        return sum(any(sums(name, mark) for mark in marks) for name in names) / max(len(names), 1)
 
     def refuse(self, name: str, row: int, cause: str) -> NoReturn:
         cell, where = str(self.columns[name][row].as_py())[:60], self.positions[row] + 1
