@@ -38,6 +38,14 @@ def _odd_at_most(size: int) -> int:
     return size - 1 + size % 2
 
 
+def _least_quantile(values: Array, strata: Array, share: float) -> float:
+    """The least of the strata's own quantiles, or 0. Those of one size are taken in one call."""
+    sizes = np.bincount(strata)
+    ordered, starts = values[np.argsort(strata)], starts_of(sizes)
+    alike = (starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes[sizes > 0]))
+    return min((np.quantile(ordered[places], share, axis=1).min() for places in alike), default=0)
+
+
 class OutOfBagCurve:
     def __init__(self, rows: Rows, n_members: int, scoring: Any) -> None:
         """The members of `rows` are each row's first out-of-bag member, its second, and so on."""
@@ -52,10 +60,9 @@ class OutOfBagCurve:
     def of(cls, rows: Rows, unseen: Array, scoring: Any) -> "OutOfBagCurve | None":
         """None if the rows or their voters are too few to speak for the whole ensemble."""
         counts = count_voters(unseen) * (rows.row_weights > 0)
-        strata = rows.truth if rows.is_classification else np.zeros(len(counts))
-        groups = [counts[(strata == c) & (counts > 0)] for c in np.unique(strata[counts > 0])]
-        n_voters = min((np.quantile(group, 1 - MOST) for group in groups), default=0)
-        n_voters = _odd_at_most(min(max(int(n_voters), MIN_VOTERS), MAX_VOTERS))
+        strata = rows.truth if rows.is_classification else np.zeros(len(counts), dtype=np.intp)
+        n_voters = int(_least_quantile(counts[counts > 0], strata[counts > 0], 1 - MOST))
+        n_voters = _odd_at_most(min(max(n_voters, MIN_VOTERS), MAX_VOTERS))
         usable = np.flatnonzero(counts >= n_voters)
         if len(usable) < MIN_ROWS:
             return None

@@ -41,6 +41,8 @@ RARE, RARE_SHARPENING = 0.04, 1.17
 RECALL_KEPT = 2 / 3
 MIN_PREDICTED = 10
 THRESHOLDS = np.arange(1, 10) / 10
+# With more classes, it is quicker to pick out the few probabilities that reach any threshold.
+MAX_SORTED_CLASSES = 16
 MAX_FLAGGED_SHIFT = 0.02
 # At a model's own threshold, also as a share of the rarer label.
 MAX_FLAGGED_CHANGE = 0.1
@@ -67,8 +69,15 @@ def decisive_power(answers: Floats) -> float:
 
 def flagged_shares(answers: Floats, thresholds: Floats) -> Floats:
     """(classes, thresholds): the share of the rows whose probability is at least the threshold."""
-    below = [np.searchsorted(np.sort(column), thresholds) for column in answers.T]
-    return 1 - np.array(below) / len(answers)
+    (n_rows, n_classes), rising = answers.shape, np.sort(thresholds)
+    if n_classes <= MAX_SORTED_CLASSES:
+        below = [np.searchsorted(np.sort(column), thresholds) for column in answers.T]
+        return 1 - np.array(below) / n_rows
+    places = np.flatnonzero(answers >= rising[0])
+    passed = np.searchsorted(rising, answers.take(places), "right") - 1
+    counts = np.bincount(passed * n_classes + places % n_classes, minlength=len(rising) * n_classes)
+    flagged = counts.reshape(-1, n_classes)[::-1].cumsum(axis=0)[::-1]
+    return 1 - (n_rows - flagged[np.searchsorted(rising, thresholds)].T) / n_rows
 
 
 def flagged_shift(source: Floats, answers: Floats) -> float:
