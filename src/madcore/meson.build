@@ -29,7 +29,7 @@ folders = {
   '.': ['runtime', 'voting'],
   '_compression': ['growth', 'refit', 'synthesis', 'trim'],
   '_forest': ['binned', 'kernel', 'traversal', 'trees'],
-  '_members': ['gather', 'nearest', 'prints', 'replay', 'routing'],
+  '_members': ['gather', 'mixing', 'nearest', 'prints', 'replay', 'routing'],
   '_network': ['objective'],
   '_records': ['finishing', 'operations', 'preparing', 'reading'],
   '_selection': ['columns', 'likelihood', 'ordering', 'residuals', 'search'],

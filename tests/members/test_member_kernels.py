@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn import ensemble as ens
 from sklearn.ensemble import _forest
 
+from madcore._members.mixing import mix_cells
 from madcore._members.replay import mark_draws
 from madprune import soft_vote
 from madprune._base.containers import fingerprints
@@ -16,6 +17,7 @@ from madprune._members.run import member_outputs
 from madprune._members.sampling import Distinct, nearest
 from madprune._readers.scikit_learn.read import as_ensemble
 from madprune._readers.scikit_learn.training import seen_rows
+from madprune._scoring.likeness import flagged_shares
 from madprune._voting.outputs import Labels, Leaves
 
 
@@ -140,11 +142,64 @@ def test_nearest_rows(variant, n_rows, width, count, digits):
     points = np.nan_to_num(X - np.nanmean(X, axis=0, dtype=float))
     points /= np.maximum(np.linalg.norm(points, axis=0), 1e-300)
     queries = np.arange(n_rows)[::-7]
-    distances, places = nearest(X, np.arange(n_rows), queries, count)
+    distances, places = nearest(X, np.arange(n_rows), queries, np.arange(count))
     expected = cdist(points[queries], points)
     assert_allclose(distances, np.sort(expected)[:, :count], atol=1e-7)
     assert_allclose(distances, np.take_along_axis(expected, places, 1), atol=1e-7)
     assert np.diff(np.sort(places)).all()
+
+
+@pytest.mark.parametrize("width", [64, 131])
+@pytest.mark.parametrize("kind", ["plain", "jittered", "binary", "wild", "constant"])
+def test_wide_rows_are_ranked_beyond_the_precision_of_their_screen(variant, width, kind):
+    X = rows(700, width, missing=0.01 * (kind == "plain"))[0]
+    X = {
+        "plain": X,
+        "jittered": X[np.arange(700) % 9] + 1e-3 * X,
+        "binary": X > 2,
+        "wild": X**15,
+        "constant": 0 * X,
+    }[kind].astype("f4")
+    points = np.nan_to_num(X - np.nanmean(X, axis=0, dtype=float))
+    points = (points / np.maximum(np.linalg.norm(points, axis=0), 1e-300)).astype("f4")
+    queries = np.arange(700)[::-9]
+    expected = cdist(points[queries], points)
+    for ranks in [0], [0, 1, 2, 16, 64, 256], [40, 699]:
+        distances, places = nearest(X, np.arange(700), queries, np.array(ranks))
+        assert_allclose(distances, np.sort(expected)[:, ranks], rtol=1e-9)
+        assert_allclose(distances, np.take_along_axis(expected, places, 1), rtol=1e-9)
+        assert (np.diff(np.sort(places)) > 0).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("n_lists", "n_origins", "width"), [(1, 1, 1), (50, 3, 32), (99, 8, 71)])
+def test_cells_are_copied_or_blended(variant, dtype, n_lists, n_origins, width):
+    rng = np.random.default_rng(width)
+    table = rows(300, width, missing=0.02)[0].astype(dtype)
+    table[:, 1::3], table[::50, 2::3] = table[:, 1::3].round(1), np.inf
+    origins = rng.integers(300, size=(n_lists, n_origins))
+    picks = rng.integers(n_origins, size=(6 * n_lists, width), dtype=np.uint32)
+    shares, is_free = rng.normal(size=(n_lists, 6, n_origins)), np.arange(width) % 7 != 5
+    expected = table[np.take_along_axis(origins.repeat(6, axis=0), picks, 1), np.arange(width)]
+    for column in np.flatnonzero(is_free):
+        cells = table[origins, column]
+        is_blended = np.array([len({*own[np.isfinite(own)]}) == n_origins for own in cells])
+        blends = np.einsum("lpo,lo->lp", shares[is_blended], cells[is_blended]).ravel()
+        in_order = np.flatnonzero(is_blended.repeat(6))[blends.argsort()]
+        expected[in_order, column] = np.sort(cells[is_blended, 0]).repeat(6)
+    mixed = np.empty_like(expected)
+    mix_cells(table, origins, picks, shares, is_free.view(np.uint8), mixed, variant)
+    assert_array_equal(mixed, expected)
+    with pytest.raises(IndexError):
+        mix_cells(table, origins + 300, picks, shares, is_free.view(np.uint8), mixed, variant)
+
+
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_flagged_shares(n_classes):
+    answers = np.random.default_rng(0).dirichlet(np.full(n_classes, 0.05), 500).round(1)
+    thresholds = np.array([0.5, 0.1, 0.9, 0.1, 0.35, 1.5])
+    expected = (answers[..., None] >= thresholds).mean(axis=0)
+    assert_allclose(flagged_shares(np.asfortranarray(answers), thresholds), expected, atol=1e-12)
 
 
 def test_equal_rows_form_groups(variant):

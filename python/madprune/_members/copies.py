@@ -28,8 +28,9 @@ def has_near_copies(table: Any, distinct: Indices, strata: Array) -> bool:
         return False
     queries = np.random.default_rng(0).permutation(len(distinct))[:ROWS_EXAMINED]
     ranks = RANKS[: np.searchsorted(RANKS, max(len(distinct) // 2, FAR), "right")]
-    distances, near = nearest(table, distinct, queries, ranks[-1] + 1)
-    steps = np.diff(np.log(np.maximum(distances[:, ranks], 1e-12)))
+    wanted = np.union1d(ranks, np.arange(LINED_UP + 1))
+    distances, near = nearest(table, distinct, queries, wanted)
+    steps = np.diff(np.log(np.maximum(distances[:, np.isin(wanted, ranks)], 1e-12)))
     leaps = (steps[:, :-1] > np.maximum(JITTER_RATIO * steps[:, 1:], LEAP)).mean(axis=0)
     close, wide = steps[:, :2].sum(axis=1), steps[:, 2]
     is_jittered, own = close > JITTER_RATIO * np.maximum(wide, 0.01), strata[distinct[queries]]

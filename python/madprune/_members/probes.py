@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._base.checks import Array, Indices
+from madcore._members.mixing import mix_cells
+
+from .._base.checks import Array, Indices, contiguous
 from .._base.containers import take_rows
+from .._base.threads import thread_count
 from .sampling import Distinct, dense_if_small, draw, nearest
 
 NEIGHBORS = 8
@@ -56,7 +59,8 @@ def make_probes(
     parents = draw(chances, -(-min(count, most) // PROBES_PER_SEARCH), rng)
     searched = np.union1d(parents, rng.permutation(len(recurrence))[: min(MAX_SEARCHED, most)])
     queries, repeats = np.unique(np.searchsorted(searched, parents), return_inverse=True)
-    near = searched[nearest(table, distinct.firsts[searched], queries, n_neighbors)[1]][repeats]
+    places = nearest(table, distinct.firsts[searched], queries, np.arange(n_neighbors))[1]
+    near = searched[places][repeats]
     recurs = recurrence[parents] >= NEIGHBORS
     near[recurs] = parents[recurs, None]
     origins = distinct.firsts[near].repeat(PROBES_PER_SEARCH, axis=0)
@@ -82,12 +86,13 @@ def _mix(table: Any, origins: Indices, ties: Indices | None, rng: np.random.Gene
     if len(table.shape) != 2 or not (is_frame or isinstance(table, np.ndarray)):
         return take_rows(table, origins[:, 0])  # Documents, say, which have no cells to mix.
     width = table.shape[1]
-    picks = rng.integers(n_origins, size=(n_probes, width))[:, leaders]
+    picks = rng.integers(n_origins, size=(n_probes, width), dtype=np.uint32)[:, leaders]
+    if not is_frame and table.dtype.kind == "f":
+        is_free = np.ones(width, dtype=bool) if ties is None else ties < 0
+        return _rotate(table, origins[::PROBES_PER_SEARCH], picks, is_free, rng)
     rows = origins.take(picks + n_origins * np.arange(n_probes)[:, None])
     if not is_frame:
-        mixed = table[rows, np.arange(width)]
-        is_free = True if ties is None else ties < 0
-        return _rotate(table, origins, mixed, is_free, rng) if table.dtype.kind == "f" else mixed
+        return table[rows, np.arange(width)]
     import pandas as pd
 
     columns = [table.iloc[rows[:, place], place].reset_index(drop=True) for place in range(width)]
@@ -95,24 +100,23 @@ def _mix(table: Any, origins: Indices, ties: Indices | None, rng: np.random.Gene
 
 
 def _rotate(
-    table: Array, origins: Indices, mixed: Array, is_free: Any, rng: np.random.Generator
+    table: Array, origins: Indices, picks: Array, is_free: Array, rng: np.random.Generator
 ) -> Array:
-    """Where the neighbours' values all differ, combine them so as to keep their covariance."""
-    origins, n_origins = origins[::PROBES_PER_SEARCH], origins.shape[1]
+    """Where the neighbours' values all differ, combine them so as to keep their covariance.
+
+    Neighbours lie toward the middle of the data, so each column then gets its real spread back.
+    """
+    n_origins = origins.shape[1]
     shares = rng.normal(size=(len(origins), PROBES_PER_SEARCH, n_origins))
     shares -= shares.mean(axis=2, keepdims=True)
     shares /= np.maximum(np.linalg.norm(shares, axis=2, keepdims=True), 1e-9)
     shares += 1 / n_origins
-    by_origin = table[np.ascontiguousarray(origins.T)]
-    differ = [(by_origin[:n] != by_origin[n]).all(axis=0) for n in range(n_origins)]
-    with np.errstate(invalid="ignore"):
-        combined = shares @ by_origin.swapaxes(0, 1)
-    is_combined = np.all(differ, axis=0) & is_free & np.isfinite(combined).all(axis=1)
-    # Neighbours lie toward the middle of the data, so each column gets its real spread back.
-    for column in np.flatnonzero(is_combined.any(axis=0)):
-        searches = np.flatnonzero(is_combined[:, column])
-        probes = (PROBES_PER_SEARCH * searches[:, None] + np.arange(PROBES_PER_SEARCH)).ravel()
-        order = combined[:, :, column].ravel().take(probes).argsort()
-        real = np.sort(by_origin[0, searches, column])
-        mixed[probes.take(order), column] = real.repeat(PROBES_PER_SEARCH)
-    return mixed
+    dtype = np.float32 if table.itemsize <= 4 else np.float64
+    cells = np.asarray(table)
+    if cells.dtype != dtype or not cells.flags.carray:  # Copy only the rows that are needed.
+        rows, places = np.unique(origins, return_inverse=True)
+        cells, origins = contiguous(cells[rows], dtype), places.reshape(origins.shape)
+    mixed = np.empty(picks.shape, dtype)
+    plan = contiguous(origins, np.intp), contiguous(picks), shares, is_free.view(np.uint8)
+    mix_cells(cells, *plan, mixed, thread_count(mixed.size * 4))
+    return mixed.astype(table.dtype, copy=False)

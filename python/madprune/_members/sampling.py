@@ -79,17 +79,20 @@ def dense_if_small(table: Any) -> Any:
     return table.toarray() if is_small else table
 
 
-def nearest(table: Any, among: Indices, queries: Indices, count: int) -> tuple[Floats, Indices]:
-    """Distances to the rows of `among` that are nearest to some of them, and their places in it.
+def nearest(table: Any, among: Indices, queries: Indices, ranks: Indices) -> tuple[Floats, Indices]:
+    """Distances from some rows of `among` to their neighbours in it, and the places of those.
 
-    Columns count alike, whatever their units. `queries` are places in `among` too.
+    `ranks` rise from 0, for the nearest. Columns count alike, whatever their units. `queries` are
+    places in `among` too.
     """
-    points = dense_if_small(as_numbers(take_rows(table, among)))
-    count = min(count, len(among))
+    is_all = np.array_equal(among, np.arange(table.shape[0]))
+    points = dense_if_small(as_numbers(table if is_all else take_rows(table, among)))
+    ranks = ranks[ranks < len(among)]
     if sparse.issparse(points):
-        return _nearest_sparse(points, queries, count)
+        distances, places = _nearest_sparse(points, queries, ranks[-1] + 1)
+        return distances[:, ranks], places[:, ranks]
     threads = thread_count(points.size * len(queries) * 0.05)
-    return nearest_points(contiguous(points), queries, count, threads)
+    return nearest_points(contiguous(points), queries, ranks, threads)
 
 
 def _nearest_sparse(points: Any, queries: Indices, count: int) -> tuple[Floats, Indices]:
