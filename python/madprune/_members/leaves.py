@@ -62,9 +62,10 @@ class Routed:
         pairs = zip(trees, self.router.others or (), strict=False)
         others = (tree.values.take(own, axis=0) for tree, own in pairs if len(own))
         self.values = np.concatenate([np.eye(width), *others])
+        self.is_sound = self.router.is_sound and bool(np.isfinite(self.values).all())
 
     def outputs(self, table: Array) -> Outputs | None:
-        if not self.router.is_sound:
+        if not self.is_sound:
             return None
         n_values, width = self.values.shape
         index = np.empty((len(self.router.others), len(table)), code_dtype(n_values))
