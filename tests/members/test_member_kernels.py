@@ -80,6 +80,9 @@ def test_what_cannot_be_routed_is_refused_as_by_the_packed_form():
         members = [replace(member, tree=replace(member.tree, **{field: damaged}))]
         with pytest.raises(ValueError, match=r"node|features"):
             member_outputs(replace(ensemble, members=members), X)
+    members = [replace(member, tree=replace(member.tree, values=member.tree.values + np.nan))]
+    with pytest.raises(ValueError, match="leaf values"):
+        member_outputs(replace(ensemble, members=members), X)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 7])
@@ -149,7 +152,7 @@ def test_nearest_rows(variant, n_rows, width, count, digits):
     assert np.diff(np.sort(places)).all()
 
 
-@pytest.mark.parametrize("width", [64, 131])
+@pytest.mark.parametrize("width", [96, 131])
 @pytest.mark.parametrize("kind", ["plain", "jittered", "binary", "wild", "constant"])
 def test_wide_rows_are_ranked_beyond_the_precision_of_their_screen(variant, width, kind):
     X = rows(700, width, missing=0.01 * (kind == "plain"))[0]

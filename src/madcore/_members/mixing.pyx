@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -39,7 +39,13 @@ cdef inline double numbered(double value, uint64_t mask, uint64_t number) noexce
     return value
 
 
-cdef void mix_list(const real_t* table, Band band, Py_ssize_t own, real_t* mixed) noexcept nogil:
+cdef inline void fetch_band(const void* cells, Py_ssize_t offset) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(BAND // 8 + 1):
+        mad_prefetch(cells, offset + 64 * line)
+
+
+cdef void blend_list(const real_t* table, Band band, Py_ssize_t own) noexcept nogil:
     cdef double cells[MAX_ORIGINS * BAND]
     cdef double sums[BAND]
     cdef double faults[BAND]
@@ -50,8 +56,7 @@ cdef void mix_list(const real_t* table, Band band, Py_ssize_t own, real_t* mixed
     for origin in range(n):
         if own + 1 < band.n_lists:
             start = band.origins[(own + 1) * n + origin] * band.table_width + band.first
-            for column in range(BAND * sizeof(real_t) // 64 + 1):
-                mad_prefetch(table + start, 64 * column)
+            fetch_band(table, start * sizeof(real_t))
         row = table + band.origins[own * n + origin] * band.table_width + band.first
         for column in range(band.width):
             cells[origin * BAND + column] = row[column]
@@ -68,9 +73,7 @@ cdef void mix_list(const real_t* table, Band band, Py_ssize_t own, real_t* mixed
         memset(sums, 0, sizeof(sums))
         terms.scales = band.shares + probe * n
         band.loops.add_scaled(terms, band.width, sums)
-        start = probe * band.table_width + band.first
         for column in range(band.width):
-            mixed[start + column] = <real_t>cells[band.picks[start + column] * BAND + column]
             faults[column] += 0 * sums[column]
             band.blends[column * n_probes + probe] = numbered(sums[column], band.place_mask, probe)
     for column in range(band.width):
@@ -81,18 +84,34 @@ cdef void mix_list(const real_t* table, Band band, Py_ssize_t own, real_t* mixed
                 band.blends[column * n_probes + probe] = INFINITY
 
 
-cdef void deal_column(Band band, Py_ssize_t column, real_t* mixed) noexcept nogil:
-    """Give the real values, in rising order, to the probes in the order of their blends."""
-    cdef const double* blends = band.blends + column * band.n_lists * band.per_list
+cdef void deal_column(Band band, Py_ssize_t column, double* dealt) noexcept nogil:
+    """Put in place of the sorted blends each probe's real value, or infinity if it has none."""
+    cdef Py_ssize_t n_probes = band.n_lists * band.per_list, rank, place
+    cdef double* blends = band.blends + column * n_probes
     cdef const double* reals = band.reals + column * band.n_lists
-    cdef Py_ssize_t rank, place
     cdef uint64_t bits
+    for place in range(n_probes):
+        dealt[place] = INFINITY
     for rank in range(band.n_lists):
         if reals[rank] == INFINITY:
             break
         for place in range(rank * band.per_list, (rank + 1) * band.per_list):
             memcpy(&bits, blends + place, 8)
-            mixed[(bits & band.place_mask) * band.table_width] = <real_t>reals[rank]
+            dealt[bits & band.place_mask] = reals[rank]
+    memcpy(blends, dealt, 8 * n_probes)
+
+
+cdef void write_list(const real_t* table, Band band, Py_ssize_t own, real_t* mixed) noexcept nogil:
+    cdef const Py_ssize_t* origins = band.origins + own * band.n_origins
+    cdef Py_ssize_t n_probes = band.n_lists * band.per_list, probe, column, cell
+    cdef double value
+    for probe in range(own * band.per_list, (own + 1) * band.per_list):
+        cell = probe * band.table_width + band.first
+        fetch_band(mixed, (cell + band.per_list * band.table_width) * sizeof(real_t))
+        for column in range(band.width):
+            value = band.blends[column * n_probes + probe]
+            mixed[cell + column] = <real_t>value if value != INFINITY else table[
+                origins[band.picks[cell + column]] * band.table_width + band.first + column]
 
 
 def mix_cells(const real_t[:, ::1] table, const Py_ssize_t[:, ::1] origins,
@@ -120,13 +139,16 @@ def mix_cells(const real_t[:, ::1] table, const Py_ssize_t[:, ::1] origins,
         &is_free[0], &blend_cells[0, 0], &real_cells[0, 0], (1 << int(n_probes).bit_length()) - 1,
         loops_in_use())
     n_threads = max(n_threads, 1)
+    cdef double[:, ::1] dealt = np.empty((n_threads, n_probes))
     while band.first < width:
         band.width = min(<Py_ssize_t>BAND, width - band.first)
         for own in prange(n_lists, nogil=True, num_threads=n_threads):
-            mix_list(&table[0, 0], band, own, &mixed[0, 0])
+            blend_list(&table[0, 0], band, own)
         blends[:band.width].sort()
         reals[:band.width].sort()
         for column in prange(band.width, nogil=True, num_threads=n_threads):
-            deal_column(band, column, &mixed[0, band.first + column])
+            deal_column(band, column, &dealt[threadid(), 0])
+        for own in prange(n_lists, nogil=True, num_threads=n_threads):
+            write_list(&table[0, 0], band, own, &mixed[0, 0])
         band.first += band.width
         PyErr_CheckSignals()

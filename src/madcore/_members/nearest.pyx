@@ -28,7 +28,7 @@ cdef enum:
     SLACK = 6
     BLOCK_WORDS = 1 << 16
     # The columns from which screening pays, and the limits on one step of it.
-    WIDE = 64
+    WIDE = 96
     BLOCK_DISTANCES = 1 << 19
     BLOCK_PRODUCTS = 1 << 30
     # Partial sums of one distance.
