@@ -31,7 +31,7 @@ folders = {
   '_forest': ['binned', 'kernel', 'traversal', 'trees'],
   '_members': ['gather', 'mixing', 'nearest', 'prints', 'replay', 'routing'],
   '_network': ['objective'],
-  '_records': ['finishing', 'operations', 'preparing', 'reading'],
+  '_records': ['finishing', 'operations', 'plain_text', 'preparing', 'reading'],
   '_selection': ['columns', 'likelihood', 'ordering', 'residuals', 'search'],
   '_voting': ['gram', 'labels', 'lasso', 'margin', 'tally'],
 }

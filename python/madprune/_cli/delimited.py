@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from madcore._records.plain_text import read_plain
+
 from .messages import counted, listing, note
 from .spelling import NUMERAL, folded, tidy
 from .text import MAX_RECORD, WORKBOOKS, Format, whole_records
 
 DELIMITERS = ",;\t|"
-# Arrow shares a piece among its threads in blocks.
-BLOCK_BYTES = 2**19
 ROWS_FOR_LAYOUT, ROWS_FOR_HEADER = 100, 1000
 
 
@@ -58,47 +57,44 @@ class Delimited:
     def __iter__(self) -> Iterator[list[pa.Array]]:
         for text in self._texts:
             data = text.encode()
-            yield self._with_numbers(text, data) or self._as_text(text, data)
-            self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            yield self._if_plain(data, n_lines) or self._as_text(text, data)
+            self._line += n_lines
 
-    def _with_numbers(self, text: str, data: bytes) -> list[pa.Array] | None:
-        """None if any cell must be mended or named."""
-        with suppress(pa.ArrowInvalid):
-            columns = self._read(data, BLOCK_BYTES, self.number_places)
-            # Numbers no longer tell a row of NA from an empty one.
-            are_whole = self.number_places and not all(
-                columns[p].null_count for p in self.number_places
-            )
-            if are_whole or not re.search(rf'\n[{re.escape(self.delimiter)}" ]*\n', f"\n{text}"):
-                return columns
-        return None
+    def _if_plain(self, data: bytes, n_rows: int) -> list[pa.Array] | None:
+        """The columns that are known to hold numbers come as numbers."""
+        if not self.number_places or len(data) < n_rows * self._width:
+            return None
+        is_number = bytes(place in self.number_places for place in range(self._width))
+        numbers = np.empty((sum(is_number), n_rows))
+        spans = np.empty((self._width - len(numbers), n_rows, 2), np.int32)
+        markers = "".join(f"{marker}\n" for marker in self._form.markers).encode()
+        marks = ord(self.delimiter), ord(self.decimal) if self.decimal else -1
+        if not read_plain(data, *marks, markers, is_number, numbers, spans):
+            return None
+        # As offsets, the spans make a text of each cell, and of each stretch between two.
+        view, cells = pa.py_buffer(data), pa.array(np.arange(0, 2 * n_rows, 2))
+        texts = (pa.StringArray.from_buffers(2 * n_rows - 1, pa.py_buffer(s), view) for s in spans)
+        kinds = (text.take(cells) for text in texts), map(pa.array, numbers)
+        return [next(kinds[flag]) for flag in is_number]
 
     def _as_text(self, text: str, data: bytes) -> list[pa.Array]:
         misfits: list[Any] = []
-        columns = self._read(data, len(data) + 1, (), lambda row: misfits.append(row) or "skip")  # type: ignore[func-returns-value]
+        names = list(map(str, range(self._width)))
+        reading = pa.csv.ReadOptions(
+            use_threads=False, block_size=len(data) + 1, column_names=names
+        )
+        parsing = pa.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=self._width > 1)
+        parsing.newlines_in_values = True
+        parsing.invalid_row_handler = lambda row: misfits.append(row) or "skip"  # type: ignore[func-returns-value]
+        converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"))
+        table = pa.csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
         for row in (row for row in misfits if row.text.strip()):
             line = self._line + 1 + text.count("\n", 0, f"\n{text}".find(f"\n{row.text}\n"))
             raise ValueError(
                 f"line {line} of {self._path} has {counted(row.actual_columns, 'cell')}, not "
                 f"{self._width}, between {self.delimiter!r}; mend it, or pass --delimiter"
             )
-        return columns
-
-    def _read(
-        self, data: bytes, block: int, numbers: Collection[int], misfit: Any = None
-    ) -> list[pa.Array]:
-        names, is_shared = (
-            list(map(str, range(self._width))),
-            len(data) > block and pa.cpu_count() > 1,
-        )
-        types = dict.fromkeys(names, "string") | {str(place): "float64" for place in numbers}
-        reading = pa.csv.ReadOptions(use_threads=is_shared, block_size=block, column_names=names)
-        parsing = pa.csv.ParseOptions(delimiter=self.delimiter, invalid_row_handler=misfit)
-        parsing.newlines_in_values, parsing.ignore_empty_lines = b'"' in data, self._width > 1
-        converting = pa.csv.ConvertOptions(column_types=types, null_values=self._form.markers)
-        # Until the decimal mark is known, only whole numbers pass.
-        converting.decimal_point, converting.check_utf8 = self.decimal or "\1", False
-        table = pa.csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
         return [column.combine_chunks() for column in table.columns]
 
     def _end_of_records(self, text: str) -> int:

@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -60,13 +61,17 @@ class Table:
 
     def batches(self, numbers: Collection[str]) -> Iterator[Rows]:
         """The columns `numbers` will be asked for as nothing else, which is faster."""
-        n_rows = 0
-        for rows in chain([self.first], self._batches):
-            yield rows
-            n_rows += len(rows)
-            if self._text:
-                places = [n for n, name in enumerate(rows.columns) if name in numbers]
-                self._text.number_places, self._text.decimal = places, self.notation.decimal
+        rows: Rows | None = self.first
+        n_rows, places = 0, {n for n, name in enumerate(self.first.columns) if name in numbers}
+        with ThreadPoolExecutor(1) as reader:
+            while rows:
+                # A thread that waited on a pipe would outlast Ctrl-C.
+                ahead = n_rows and not self.is_pipe and reader.submit(next, self._batches, None)
+                yield rows
+                n_rows += len(rows)
+                if self._text:
+                    self._text.number_places, self._text.decimal = places, self.notation.decimal
+                rows = ahead.result() if ahead else next(self._batches, None)
         self._say_read(n_rows)
 
     def find(self, name: str, flag: str) -> str:

@@ -73,7 +73,7 @@ def pieces_of(path: Path, form: Format) -> Iterator[str]:
 def _arrived(stream: Any) -> bytes:
     """Of a pipe, what has come so far. One that comes in bulk gets a moment to refill."""
     if stream.seekable():
-        return stream.read(PIECE_BYTES)
+        return stream.read(PIECE_BYTES) + stream.readline(PIECE_BYTES)  # Saves cutting the text.
     gathered = bytearray(chunk := stream.read1(PIECE_BYTES))
     while os.name == "posix" and len(chunk) >= 4096 and len(gathered) < PIECE_BYTES:
         chunk = stream.read1(PIECE_BYTES) if select.select([stream], [], [], 0.02)[0] else b""
@@ -105,7 +105,8 @@ def _sheet(path: Path, name: str | None) -> str:
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
+        names = [name] if name else book.sheet_names
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in names]
     except CalamineError as error:
         raise ValueError(
             f"cannot read {path}{f' --sheet {name!r}' * bool(name)}: {error}"
@@ -117,7 +118,7 @@ def _sheet(path: Path, name: str | None) -> str:
     if len(sheets) > 1:
         note(f"took the sheet {tables[0].name!r} of {path}")
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        [repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row]
-        for row in tables[0].to_python()
+        [repr(c).removesuffix(".0") if type(c) is float else getattr(c, "value", c) for c in row]
+        for row in tables[0].to_python(preserve_errors=True)
     )
     return text.getvalue()
