@@ -48,9 +48,10 @@ def _folder(tmp_path, monkeypatch):
 
 
 def prepared(kind, n_rows):
-    """Save a model of 20 columns, and return rows for it."""
+    """Save a model of 20 columns, and return rows for it. "digits" has all 17 of each number."""
     random = np.random.default_rng(5)
-    rows = pd.DataFrame(random.normal(size=(n_rows + 5000, 20)).round(4)).add_prefix("x")
+    rows = pd.DataFrame(random.normal(size=(n_rows + 5000, 20))).add_prefix("x")
+    rows = rows if kind == "digits" else rows.round(4)
     y = np.where(rows["x0"] + rows["x1"] * rows["x2"] > random.normal(size=len(rows)), "yes", "no")
     if kind == "text":
         for name in rows.columns[:8]:
@@ -79,6 +80,7 @@ def same_files(*_):
     "case",
     [
         "booster-csv-1000000",
+        "digits-csv-1000000",
         "forest-csv-1000000",
         "text-csv-1000000",
         "booster-csv-1000000-probabilities",

@@ -9,6 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import madprune
 from commands import CODES, X, Y, forest, predictions, saved
@@ -100,3 +104,35 @@ def test_audit_by_group(run, refusal):
     assert run("audit model.joblib small fresh.csv --by shop") == f"{expected}\n"
     assert "trained on" in refusal("audit model.joblib small data.csv")
     assert "accuracy" not in run("audit model.joblib small data.csv --drop kind --drop shop")
+
+
+def test_audit_reads_the_columns_of_both_models(run):
+    model = saved(forest())
+    small = madprune.compress(model, X, max_features=1, max_nodes=20)
+    small.save("small")
+    X.to_csv("rows.csv", index=False)
+    assert run("audit small model.joblib rows.csv") == f"{madprune.audit(small, model, X)}\n"
+
+
+def own_steps(rows):
+    return pd.DataFrame({"key": rows["n"].astype(str) + (~rows["flag"]).astype(str)})
+
+
+@pytest.mark.parametrize("kind", ["catboost", "vote", "passthrough", "own steps"])
+def test_models_that_cannot_be_packed_get_their_own_types(run, kind):
+    rows, booster = ROWS, lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1)
+    if kind == "catboost":
+        settings = {"cat_features": ["cask", "year"], "verbose": 0, "allow_writing_files": False}
+        model = pytest.importorskip("catboost").CatBoostClassifier(5, **settings)
+    elif kind == "vote":
+        model = VotingClassifier([("a", booster), ("b", booster)], voting="soft")
+    elif kind == "passthrough":
+        steps = make_column_transformer((StandardScaler(), ["proline"]), remainder="passthrough")
+        model = make_pipeline(steps.set_output(transform="pandas"), booster)
+    else:
+        rows = pd.DataFrame({"n": CODES + X.index % 2, "flag": CODES == 1})
+        model = make_pipeline(FunctionTransformer(own_steps), OneHotEncoder(), forest())
+    saved(model, rows, CODES)
+    rows.to_csv("rows.csv", index=False)
+    run("predict model.joblib rows.csv --probabilities -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 1:], model.predict_proba(rows))

@@ -92,7 +92,7 @@ def test_empty_and_missing_rows_differ_in_any_batch(run):
         ('7,"1,5",Paris', "data row 301 has '1,5'"),
         ("7,inf,Paris", "rows.csv, data row 301: "),
         ("7,1", "line 302 of rows.csv"),
-        (f"{ROWS['amount'].sum()},,", "data row 301 of rows.csv looks like totals"),
+        ("4000,0,Mean", "data row 301 of rows.csv looks like totals"),
     ],
 )
 def test_a_late_mistake_is_named_and_leaves_no_file(refusal, model, line, words):
@@ -107,6 +107,18 @@ def test_a_column_with_no_known_category_needs_a_flag(run, refusal):
     assert "--unknown 'home city'" in refusal("predict m.madprune rows.csv")
     found = predictions(run("predict m.madprune rows.csv --unknown home_city"))
     assert_answers(found, MODEL.predict(rows))
+
+
+def test_text_turns_off_the_folding_of_case(run):
+    rows = ROWS.replace("Paris", "PARIS")
+    rows.to_csv("rows.csv", index=False)
+    assert_answers(predictions(run("predict m.madprune rows.csv --text 3")), MODEL.predict(rows))
+
+
+@pytest.mark.parametrize("flag", ["", "--absent-is-missing"])
+def test_later_records_may_spell_a_field_otherwise(run, flag):
+    Path("rows.jsonl").write_text("".join(LINES[:99]) + "".join(LINES[99:]).replace("rate", "Rate"))
+    assert_answers(predictions(run(f"predict m.madprune rows.jsonl --csv {flag}")))
 
 
 def test_records_in_give_records_out(run, refusal):

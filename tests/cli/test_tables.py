@@ -234,9 +234,27 @@ def test_three_digits_after_a_mark_need_proof_or_a_flag(read, sep, mark):
         (("5.358", "987"), {"decimal": mark}, 5.358),
         (("5.358", "0.987"), {}, 5.358),
         (("5.358", "1.234.567"), {}, 5358),
-        (("5.350", "987"), {}, 5350),
     ]:
         assert read(table(*cells), **flags)[0]["x"][0] == expected
+
+
+@pytest.mark.parametrize(("cell", "expected"), [("1.250", 1.25), ('"1,250"', 1250)])
+def test_between_commas_a_point_is_decimal(read, cell, expected):
+    assert read("x,y\n" + f"{cell},a\n3,b\n" * 2)[0]["x"][0] == expected
+
+
+def test_a_workbooks_numbers_need_no_decimal_mark(read):
+    frame = pd.DataFrame({"typed": ["1,5", "2,5"] * 2, "x": [1.251, 2.125] * 2, "y": list("abab")})
+    frame.to_excel(book := io.BytesIO(), index=False)
+    with pytest.raises(ValueError, match="--decimal"):
+        read(book.getvalue(), "t.xlsx")
+    X, _ = read(book.getvalue(), "t.xlsx", decimal=",")
+    assert X.iloc[0].tolist() == [1.5, 1.251]
+
+
+@pytest.mark.parametrize("word", ["average", "total"])
+def test_a_category_or_a_chance_sum_is_no_total(read, word):
+    assert len(read(f"a,b,q\n1,5,good\n2,1,{word}\n3,9,good\n6,4,{word}\n")[1]) == 4
 
 
 def test_a_column_of_numbers_that_is_mostly_dashes_is_no_category(read):

@@ -11,7 +11,7 @@ from .model_files import answering, load_model
 def run(arguments: Namespace) -> None:
     paths = arguments.model, arguments.small
     source, small = (answering(load_model(path, arguments.trust)) for path in paths)
-    feed, rows, X, y = read_labelled(source, arguments.data, arguments, needs_labels=False)
+    feed, rows, X, y = read_labelled(source, arguments.data, arguments, False, small)
     groups = rows.text(feed.table.find(arguments.by, "--by")) if arguments.by else None
     with feed.blaming(rows):
         found = audit(source, small, X, y, groups=groups, thresholds=arguments.thresholds)

@@ -28,6 +28,7 @@ class Delimited:
         self, path: Path, form: Format, pieces: Iterator[str], expected: Collection[str]
     ) -> None:
         self._path, self._form, start = path, form, ""
+        self._names = list(expected)
         self._expected = {folded(name) for name in expected if not NUMERAL.fullmatch(name)}
         while start.count("\n") < 2 + (form.skip or 0) and len(start) < MAX_RECORD:
             if (piece := next(pieces, None)) is None:
@@ -50,7 +51,7 @@ class Delimited:
         edge = re.escape(self.delimiter)
         self._closed = re.compile(rf'(?:[^"]++|(?<=[^{edge}\n])"|"(?:[^"]++|"")*+")*+')
         body = chain(["".join(start.split("\n", n_lines)[n_lines:])], pieces)
-        self._texts = whole_records(body, self._end_of_records, path)
+        self._texts = whole_records(body, self._end_of_records, path, self._width)
         self.number_places: Collection[int] = ()
         self.decimal: str | None = None
 
@@ -122,6 +123,8 @@ class Delimited:
         return best[0] if best else ","
 
     def _is_expected(self, row: list[str]) -> bool:
+        if len(row) > 2 and row == self._names:  # Even if they are numerals.
+            return True
         return 2 * len(self._expected.intersection(map(folded, row))) > len(self._expected)
 
     def _find_header(self, rows: dict[tuple[int, int], list[str]]) -> tuple[list[str], int]:

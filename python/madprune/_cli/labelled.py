@@ -16,12 +16,12 @@ from .training import labelled_rows, target_name, why_no_feature
 
 
 def read_labelled(
-    model: Any, path: Path, arguments: Namespace, needs_labels: bool = True
+    model: Any, path: Path, arguments: Namespace, needs_labels: bool = True, *others: Any
 ) -> tuple[Feed, Rows, Any, Array | None]:
     """The rows that have a label, their X and their y. If no column can be labels, all rows."""
     table = open_table(arguments, path, names_of(model))
     rows, y, target = table.first, None, _target(model, table, arguments, needs_labels)
-    feed = Feed(model, table, target)
+    feed = Feed(model, table, target, *others)
     if target is None:
         note("no column is left for labels, so the model's own answers stand in for them")
     elif (classes := classes_of(model)) is None:
@@ -51,6 +51,8 @@ def _target(model: Any, table: Table, arguments: Namespace, needs_labels: bool) 
     reasons = {name: why_no_feature(rows, name) for name in spare if name not in groups}
     if not needs_labels and all(reasons.values()) and (classifies or len(reasons) < 2):
         return None
+    if not spare:
+        raise ValueError(f"{table.path} has only the model's inputs, and no column of labels")
     able = [n for n, reason in reasons.items() if not reason and could_be_labels(model, rows, n)]
     if len(able) > 1:
         raise ValueError(f"the target in {table.path} could be {listing(able)}; pass --target")

@@ -1,5 +1,6 @@
 """Give a fitted model a table's columns in the order and the types that it was trained on."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from numbers import Real
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Array
-from .._model.preparation import Chain
+from .._model.preparation import Chain, Preparation
 from .._serving.composing import inputs_of
 from .._serving.packed import PackedForest
 from .._serving.runtime.tables import Categorical
@@ -69,6 +70,8 @@ class Categories:
         markers = {None, "None", *rows.notation.form.markers}
         for place, (cell, number) in enumerate(zip(cells, numbers.tolist(), strict=True)):
             found = [] if cell is None else self._find(cell)
+            if name in rows.notation.verbatim:
+                found = [each for each in found if tidy(each) == cell]
             if cell in markers and list(map(tidy, found)) != [cell]:
                 continue
             if len(found) > 1:
@@ -90,15 +93,18 @@ class Categories:
 
 
 class Feed:
-    """Makes a model's X from each batch of a table."""
+    """Makes a model's X from each batch of a table. `others` must be able to read it too."""
 
-    def __init__(self, model: Any, table: Table, target: str | None) -> None:
+    def __init__(self, model: Any, table: Table, target: str | None, *others: Any) -> None:
         self.model, self.table, self._names = model, table, names_of(model)
         offered = [name for name in table.offered if name != target]
         width = attribute(model, "n_features_in_") or len(offered)
-        chains, self._own, may_hold_text = _reading_of(model, width)
-        read, self._is_packed = {chain.column for chain in chains}, isinstance(model, PackedForest)
-        wanted = sorted(read) if self._is_packed else range(width)
+        chains, self._own, texts = _reading_of(model, width)
+        for other in (each for each in others if attribute(each, "n_features_in_") == width):
+            chains = [*chains, *_reading_of(other, width)[0]]
+        read = {chain.column for chain in chains}
+        are_packed = all(isinstance(each, PackedForest) for each in (model, *others))
+        wanted = sorted(read) if are_packed else range(width)
         if self._names and table.has_header:
             self.columns = self._by_name(wanted, offered, target)
         else:
@@ -108,9 +114,17 @@ class Feed:
         for chain in {(c.column, id(c.categories)): c for c in chains if c.categories}.values():
             known.setdefault(chain.column, []).extend(chain.categories or ())
         self._width, self._categories = width, {p: Categories(v) for p, v in known.items()}
-        plain = [n for place, n in self.columns.items() if place in read and place not in known]
-        self.numbers = {n for n in plain if not may_hold_text or table.first.is_meant_as_numbers(n)}
-        table.notation.witnesses = [name for name in plain if name in self.numbers]
+        plain = {p: n for p, n in self.columns.items() if p in read and p not in known}
+        rows, verbatim = table.first, table.notation.verbatim
+        table.notation.witnesses = [
+            name
+            for place, name in plain.items()
+            if (rows.is_meant_as_numbers(name) if texts is None else place not in texts)
+            and (are_packed or name not in verbatim)
+        ]
+        self.numbers = set(table.notation.witnesses)
+        # A step of the user's own may need whole numbers and truths as pandas would give them.
+        self._types = {name: rows.narrowest_type(name) for name in self.numbers if texts is None}
         self._needs_pandas = needs_pandas(model)
 
     def __call__(self, rows: Rows, as_frame: bool = False) -> Any:
@@ -141,9 +155,10 @@ class Feed:
         try:
             yield
         except ValueError as error:
-            cause = hasattr(self.model, "predict") and self._refusal(rows)
-            if not cause:
-                raise ValueError(in_flags(error)) from error
+            is_fitted = hasattr(self.model, "predict") and not isinstance(error, AttributeError)
+            if not (cause := is_fitted and self._refusal(rows)):
+                of_file = re.sub(r"^X(?= )", lambda _: str(self.table.path), in_flags(error))
+                raise ValueError(of_file) from error
             while len(rows) > 1:
                 halves = rows.take(slice(len(rows) // 2)), rows.take(slice(len(rows) // 2, None))
                 rows = halves[0] if self._refusal(halves[0]) else halves[1]
@@ -165,7 +180,10 @@ class Feed:
 
     def _column(self, rows: Rows, place: int, name: str) -> Any:
         if place not in self._categories:
-            return rows.numbers(name) if name in self.numbers else rows.text(name)
+            values = rows.numbers(name) if name in self.numbers else rows.text(name)
+            with np.errstate(invalid="ignore"):
+                typed = values.astype(self._types[name]) if name in self._types else values
+            return typed if typed is values or (typed == values).all() else values
         categories, table = self._categories[place], self.table
         was_clean = not categories.n_unknown
         codes, values, unknown = categories.read(rows, name)
@@ -236,21 +254,30 @@ def could_be_labels(model: Any, rows: Rows, name: str) -> bool:
     )
 
 
-def _reading_of(model: Any, width: int) -> tuple[Sequence[Chain], dict[int, Any], bool]:
-    """Its chains; a booster's own categories; and whether other columns may hold text."""
+def _reading_of(model: Any, width: int) -> tuple[Sequence[Chain], dict[int, Any], Any]:
+    """Its chains, a booster's own categories, and which other columns hold text (None: any may)."""
     if isinstance(model, PackedForest):
         encoders = model._model.preparation.encoders or ()
         if any(each.column is None for each in encoders):
-            return [Chain(place) for place in range(width)], {}, True
-        own = {e.column: e.categories for e in encoders if e.column is not None}
-        return inputs_of(model._model).chains, {} if model._model.preparation.inputs else own, False
+            return [Chain(place) for place in range(width)], {}, None
+        return inputs_of(model._model).chains, _own_categories(model._model.preparation), ()
     from .._readers.dispatch import describe
     from .._readers.scikit_learn import layers, read, steps
 
     before, core = steps.steps_before(model), layers.parts_of(model)[0].core
-    own = {}
-    if not before and (read.is_boosted(core) or isinstance(core, PackedForest)):
-        with suppress(ValueError):  # One that we cannot read may still predict.
-            encoders = describe(core).preparation.encoders or ()
-            own = {e.column: e.categories for e in encoders if e.column is not None}
-    return steps.chains_through(before, width), own, bool(before)
+    chains, own = steps.chains_through(before, width), {}
+    for each in (core, *getattr(core, "named_estimators_", {}).values()):
+        if not (read.is_boosted(each) or isinstance(each, PackedForest)):
+            continue
+        with suppress(ValueError, IndexError):  # One that we cannot read may still predict.
+            ensemble = describe(each)
+            for column, categories in _own_categories(ensemble.preparation).items():
+                chain = chains[column - ensemble.signature.n_features]
+                if not (chain.categories or chain.operations):  # The steps pass it through.
+                    own[chain.column] = categories
+    return chains, own, None if before else getattr(core, "get_cat_feature_indices", tuple)()
+
+
+def _own_categories(preparation: Preparation) -> dict[int, Any]:
+    encoders = () if preparation.inputs else preparation.encoders or ()
+    return {each.column: each.categories for each in encoders if each.column is not None}

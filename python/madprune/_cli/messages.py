@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 MAX_LISTED = 8
@@ -22,8 +23,20 @@ def note(text: str) -> None:
 
 def in_flags(message: object) -> str:
     text = str(message).replace("validation=(X, y)", "--validation FILE")
+    text = re.sub(r"call to_\w+\((\w+=True)\)", r"pass \1", text)
     text = text.replace("leave out y", "--drop the labels")
     return ARGUMENT.sub(lambda m: "--" + (m[1] or m[2]).removeprefix("n_").replace("_", "-"), text)
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """A library's error does not say which of the user's files it is about."""
+    try:
+        yield
+    except ValueError as error:
+        if re.search(rf"(?<!\S){re.escape(str(path))}(?![^\s:,;'])", str(error)):
+            raise
+        raise ValueError(f"{path}: {in_flags(error)}") from error
 
 
 def print_json(value: object) -> None:

@@ -1,5 +1,6 @@
 """Load and save models in the formats that the commands take."""
 
+import pickle
 import zipfile
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from .._base.files import atomic_write
 from .._serving import modelfile
 from .._serving.modelfile import HEADER, ZIP_MAGIC
 from .._serving.packed import load
-from .messages import in_flags, listing, note
+from .messages import listing, naming, note
 
 PICKLES = {".joblib", ".pkl", ".pickle"}
 AS_IT_IS = {".skops", *PICKLES}
@@ -27,7 +28,8 @@ UNWRITTEN = (
 
 def load_model(path: Path, trusted: Sequence[str]) -> Any:
     """The model in the file; of a search, its winner. A booster's own file stays a path."""
-    model = _load(path, trusted)
+    with naming(path):
+        model = _load(path, trusted)
     return getattr(model, "best_estimator_", model)
 
 
@@ -37,26 +39,24 @@ def answering(model: Any) -> Any:
         return model
     from .._readers.dispatch import pack
 
-    try:
+    with naming(model):
         return pack(model)
-    except ValueError as error:
-        hint = "; if it is a pickle that you trust, end its name with .joblib"
-        raise ValueError(f"{model}: {error}{hint * ('pickle' in str(error))}") from error
 
 
 def _load(path: Path, trusted: Sequence[str]) -> Any:
     """Unpickle nothing but a file whose name says that it is a pickle."""
     with path.open("rb") as stream:
         # A pickle may hold a model file, which zipfile would find inside it.
-        is_archive = stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC and zipfile.is_zipfile(stream)
-        members = zipfile.ZipFile(stream).namelist() if is_archive else []
+        start = stream.read(len(ZIP_MAGIC))
+        if start == ZIP_MAGIC and not zipfile.is_zipfile(stream):
+            raise ValueError(f"{path} is damaged or cut short")
+        members = zipfile.ZipFile(stream).namelist() if start == ZIP_MAGIC else []
     if HEADER in members:
-        try:
-            return load(path)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+        return load(path)
     is_pickle = not PICKLES.isdisjoint(map(str.lower, path.suffixes[-2:]))
     if "schema.json" not in members and (path.suffix.lower() == ".skops" or not is_pickle):
+        if start.startswith(pickle.PROTO):
+            raise ValueError(f"{path} is a pickle; if you trust it, end its name with .joblib")
         return path
     from .migration import provide_old_names
 
@@ -74,11 +74,8 @@ def _load(path: Path, trusted: Sequence[str]) -> Any:
 def save_model(model: Any, arguments: Namespace) -> None:
     """In the format that the name's ending asks for; any other ending means a packed forest."""
     path = arguments.output
-    try:
-        with atomic_write(path) as stream:
-            _write(model, path.suffix.lower(), stream, arguments)
-    except ValueError as error:
-        raise ValueError(f"cannot write {path}: {in_flags(error)}") from error
+    with naming(path), atomic_write(path) as stream:
+        _write(model, path.suffix.lower(), stream, arguments)
     note(f"wrote {path} ({path.stat().st_size:,} bytes)")
     classes = getattr(model, "classes_", ())
     if len(classes) and WRITERS.get(path.suffix.lower()) in ("lightgbm", "xgboost", "treelite"):

@@ -3,16 +3,14 @@
 from argparse import Namespace
 
 from .._readers.dispatch import pack
-from .messages import in_flags
+from .messages import naming
 from .model_files import answering, check_model_output, load_model, save_model
 
 
 def run(arguments: Namespace) -> None:
     check_model_output(arguments.output, [arguments.model])
     model = answering(load_model(arguments.model, arguments.trust))
-    try:
+    with naming(arguments.model):
         packed = pack(model)
-    except ValueError as error:
-        raise ValueError(f"{arguments.model}: {in_flags(error)}") from error
     save_model(packed, arguments)
     print(repr(packed).strip("<>"))

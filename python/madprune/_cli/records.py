@@ -1,8 +1,11 @@
 """The formats that name and type their own columns: Parquet and JSON."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ import pyarrow as pa
 from .spelling import folded
 from .text import whole_records
 
+NULL_FIELD = re.compile(r'"([^"]*+)": ?null')
 BATCH_CELLS = 2**20
 Batches = Iterator[list[pa.Array]]
 
@@ -43,11 +47,15 @@ def read_json(
     names = list(dict.fromkeys(chain.from_iterable(first.values())))
     present, wanted = set(map(folded, names)), set(map(folded, expected))
     names += [name for name in expected if may_omit and folded(name) not in present]
-    needed = {name for name in names if not may_omit and (not wanted or folded(name) in wanted)}
+    needed = {name for name in names if not wanted or folded(name) in wanted}
+    spelt = {folded(name): name for name in needed}
+    respelt = lru_cache(2**16)(lambda key: spelt.get(folded(key), key))
 
     def columns_of(records: dict[int, Any]) -> list[pa.Array]:
         for number, record in records.items():
             if not record.keys() >= needed:
+                record |= {respelt(key): value for key, value in record.items()} | record
+            if not (may_omit or record.keys() >= needed):
                 raise ValueError(
                     f"record {number} of {path} lacks the field {min(needed - record.keys())!r}; "
                     "write null for a missing value, or pass --absent-is-missing"
@@ -59,28 +67,24 @@ def read_json(
         for text in texts:
             schema = pa.schema(zip(names, (column.type for column in columns), strict=True))
             n_lines, above = n_lines + text.count("\n"), n_lines
-            found = _as_before(text, schema, may_omit)
+            found = _as_before(text, schema)
             yield (columns := found or columns_of(_records(path, text, above, False)))
 
     return names, batches(n_lines) if names else iter(())
 
 
-def _as_before(text: str, schema: pa.Schema, may_omit: bool) -> list[pa.Array] | None:
+def _as_before(text: str, schema: pa.Schema) -> list[pa.Array] | None:
     """Arrow is several times faster, but fixes each type and takes an absent field for null."""
     from pyarrow.json import ParseOptions, read_json
 
     with suppress(pa.ArrowException):
         options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         columns = read_json(pa.py_buffer(text.encode()), parse_options=options).columns
-        if may_omit or all(
-            _are_written(text, *pair) for pair in zip(schema.names, columns, strict=True)
-        ):
+        n_nulls = sum(column.null_count for column in columns)
+        written = Counter(NULL_FIELD.findall(text) if n_nulls else ())
+        if all(written[n] == c.null_count for n, c in zip(schema.names, columns, strict=True)):
             return [column.combine_chunks() for column in columns]
     return None
-
-
-def _are_written(text: str, name: str, column: pa.Array) -> bool:
-    return not column.null_count or text.count(f'"{name}":') == len(column)
 
 
 def _records(path: Path, text: str, above: int, is_list: bool) -> dict[int, Any]:

@@ -19,7 +19,6 @@ DATE = (
     r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}"
     rf"|\d\d?[- .]+{MONTH}[- .,]+\d{{2,4}}|{MONTH}\.? \d\d?,? \d{{4}})(?:,?[ T]\d.*)?$"
 )
-TOTAL = re.compile(r"(?i)\W*(grand |sub-?)?(totals?|totale|sum|summe|gesamt\w*|average|mean)\W*")
 # Fewer distinct numerals than this may be the codes of categories.
 MANY_NUMERALS = 10
 
@@ -31,7 +30,7 @@ class Notation:
         if form.decimal == form.thousands:
             raise ValueError("--thousands and --decimal must differ")
         self.path, self.form, self.has_usual_points = path, form, has_usual_points
-        self.decimal = form.decimal or {",": ".", ".": ","}.get(form.thousands)
+        self.decimal = form.mark
         self.verbatim: set[str] = set()
         # The columns whose cells may show the decimal mark.
         self.witnesses: Collection[str] = ()
@@ -109,6 +108,7 @@ class Rows:
         """Each cell's number or NaN, and whether it is a word."""
         column, form = self.columns[name], self.notation.form
         is_typed = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+        decimal = "." if pa.types.is_decimal(column.type) else decimal
         key = name, "" if is_typed else decimal or self.notation.decimal or self._decimal(name)
         if key not in self._parsed:
             if is_typed:
@@ -126,9 +126,21 @@ class Rows:
             self._refuse_word(name, int(words.argmax()))
         return numbers
 
-    def is_numeric(self, name: str) -> bool:
+    def if_numeric(self, name: str) -> Floats | None:
+        """Its numbers, by whichever decimal mark fits. That settles nothing for the file."""
         marks = () if name in self.notation.verbatim else self.notation.decimal or ".,"
-        return any(not self.parsed(name, mark)[1].any() for mark in marks)
+        readings = (self.parsed(name, mark) for mark in marks)
+        return next((numbers for numbers, words in readings if not words.any()), None)
+
+    def is_numeric(self, name: str) -> bool:
+        return not pa.types.is_nested(self.columns[name].type) and self.if_numeric(name) is not None
+
+    def narrowest_type(self, name: str) -> type:
+        """That of a column of numbers, as it is written."""
+        if pa.types.is_floating(self.columns[name].type):
+            return float
+        patterns = {bool: "(?i)^(true|false)$", int: r"^[-+]?\d+$"}
+        return next((t for t in patterns if matches(self.cells(name), patterns[t]).all()), float)
 
     def is_dates(self, name: str) -> bool:
         n_dates = 0 if self.is_numeric(name) else matches(self.cells(name), DATE).sum()
@@ -144,28 +156,6 @@ class Rows:
         words = ~numerals & [c not in markers and any(map(str.isalnum, c or "")) for c in cells]
         is_varied = numerals.sum() > MANY_NUMERALS * max(words.sum(), 1)
         return is_varied or counts[numerals].sum() > counts[words].sum()
-
-    def is_called_total(self) -> bool:
-        cells = (column[0].as_py() for column in self.columns.values())
-        return any(isinstance(cell, str) and TOTAL.fullmatch(cell[:99]) for cell in cells)
-
-    def share_that_sums(self, first: "Rows") -> float:
-        """Of this one row's numbers. `first` may be only some of the rows above it."""
-        cells = {name: str(column[0].as_py()).strip() for name, column in self.columns.items()}
-        names = [name for name, cell in cells.items() if NUMERAL.fullmatch(cell)]
-        is_above = first.positions < self.positions[0]
-
-        def sums(name: str, mark: str) -> bool:
-            value, terms = self.parsed(name, mark)[0][0], first.parsed(name, mark)[0][is_above]
-            terms = terms[np.isfinite(terms) & (terms != 0)]
-            is_vast = len(terms) > 30 and abs(value) >= np.abs(terms).sum()
-            return is_vast or (len(terms) > 2 and abs(value - terms.sum()) < 1e-4 * abs(value))
-
-        has_commas = (
-            any("," in cell for cell in cells.values()) or not self.notation.has_usual_points
-        )
-        marks = self.notation.decimal or (".," if has_commas else ".")
-        return sum(any(sums(name, mark) for mark in marks) for name in names) / max(len(names), 1)
 
     def refuse(self, name: str, row: int, cause: str) -> NoReturn:
         cell, where = str(self.columns[name][row].as_py())[:60], self.positions[row] + 1
@@ -186,10 +176,14 @@ class Rows:
         is_marked = matches(cells, r"\d[.,]\d|^\W*[.,]\d")
         if not is_marked.any():
             return "."
-        for rows, witness in product((self.take(slice(256)), self), [name, *notation.witnesses]):
-            if mark := rows._shown_decimal(witness):
-                notation.decimal = mark
-                return mark
+        witnesses = product((self.take(slice(256)), self), [name, *notation.witnesses])
+        for mark in filter(None, (rows._shown_decimal(each) for rows, each in witnesses)):
+            notation.decimal = mark
+            # Between commas, 1,2 may be a list: any point outweighs it.
+            if mark == "." or not notation.has_usual_points:
+                break
+        if notation.decimal:
+            return notation.decimal
         doubtful = is_marked & ~self.parsed(name, ".")[1]
         if not doubtful.any() or (notation.has_usual_points and not matches(cells, ",").any()):
             notation.decimal = "." if doubtful.any() else None
@@ -201,14 +195,13 @@ class Rows:
         )
 
     def _shown_decimal(self, name: str) -> str | None:
-        if pa.types.is_floating(self.columns[name].type):
+        if not matches(self.cells(name), "[.,]").any() or pa.types.is_floating(
+            self.columns[name].type
+        ):
             return None
         (points, no_point), (commas, no_comma) = (self.parsed(name, mark) for mark in ".,")
         if (no_point != no_comma).any():
             return "." if no_point.sum() <= no_comma.sum() else ","
-        # Whatever writes 987 without decimals would not write 5.350 with a needless zero.
-        if (points == commas).any():
-            for grouper, mark in (".,", ",."):
-                if matches(self.cells(name), rf"[{grouper}]\d\d0$").any():
-                    return mark
-        return None
+        # Whatever writes 987 without decimals would not write 5,350 with a needless zero.
+        is_grouped = (points == commas).any() and matches(self.cells(name), r",\d\d0$").any()
+        return "." if is_grouped and self.notation.has_usual_points else None

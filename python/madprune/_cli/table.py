@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from .delimited import Delimited
-from .messages import counted, listing, note
+from .messages import counted, listing, naming, note
 from .records import read_json, read_parquet
 from .rows import Notation, Rows
 from .spelling import finder, tidy
 from .text import Format, pieces_of
+from .totals import without_totals
 
 PARQUET = (".parquet", ".pq")
 JSON_START = re.compile(r'\ufeff?\s*(\[\s*)?\{\s*["}]')
@@ -40,12 +41,13 @@ class Table:
         self.notation = Notation(path, form, has_usual_points=not is_local)
         self._batches = self._numbered(header, batches)
         if self._text and form.totals is not False:
-            self._batches = _without_totals(self._batches, form.totals)
+            self._batches = without_totals(self._batches, form.totals, self.is_pipe)
         # A small file is then read to its end before anything is printed.
         start = list(islice(self._batches, None if whole else 1 if self.is_pipe else 2))
         if not start:
             raise ValueError(f"{path} holds no rows of data")
-        self.first = Rows.joined(start)
+        self.first = Rows.joined(start) if whole else start[0]
+        self._batches = chain(() if whole else start[1:], self._batches)
         # Stray separators make columns with neither a name nor a value.
         named = zip_longest(self.first.columns, header)
         used = [name for name, cell in named if cell or self.first.is_filled(name).any()]
@@ -63,7 +65,7 @@ class Table:
         """The columns `numbers` will be asked for as nothing else, which is faster."""
         rows: Rows | None = self.first
         n_rows, places = 0, {n for n, name in enumerate(self.first.columns) if name in numbers}
-        with ThreadPoolExecutor(1) as reader:
+        with naming(self.path), ThreadPoolExecutor(1) as reader:
             while rows:
                 # A thread that waited on a pipe would outlast Ctrl-C.
                 ahead = n_rows and not self.is_pipe and reader.submit(next, self._batches, None)
@@ -128,26 +130,7 @@ def _as_pandas_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def _without_totals(batches: Iterator[Rows], has_totals: bool | None) -> Iterator[Rows]:
-    """Only a row that is called a total waits to see if it is the last, so a pipe keeps flowing."""
-    first = last = None
-    is_held = False
-    for rows in batches:
-        if last and is_held:
-            yield last
-        first, last = first or rows, rows.take(slice(-1, None))
-        is_held = has_totals or last.is_called_total()
-        if len(rows) > is_held:
-            yield rows.take(slice(-1)) if is_held else rows
-    if first and last:
-        share = 1.0 if has_totals else last.share_that_sums(first)
-        where = f"data row {last.positions[0] + 1} of {last.notation.path}"
-        if is_held and share:
-            note(f"left out {where}, which holds totals")
-        elif is_held or share >= 0.5:
-            raise ValueError(f"{where} looks like totals; pass --totals to drop it, or --no-totals")
-
-
 def open_table(arguments: Namespace, path: Path, *options: Any) -> Table:
     flags = {field.name: getattr(arguments, field.name) for field in fields(Format)}
-    return Table(path, Format(**flags), *options)
+    with naming(path):
+        return Table(path, Format(**flags), *options)

@@ -41,6 +41,11 @@ class Format:
     unknown: Iterable[str] = ()
 
     @property
+    def mark(self) -> str | None:
+        """The decimal mark, if a flag gives it."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands)
+
+    @property
     def markers(self) -> list[str]:
         return [*MISSING, *self.missing]
 
@@ -49,7 +54,7 @@ def pieces_of(path: Path, form: Format) -> Iterator[str]:
     """Every line ends in \\n, but a piece may end anywhere."""
     suffix, decoder = path.suffix.lower(), None
     if suffix in WORKBOOKS:
-        yield _sheet(path, form.sheet)
+        yield _sheet(path, form)
         return
     opener = import_module(COMPRESSED.get(suffix, "io")).open
     with opener(sys.stdin.fileno() if str(path) == "-" else path, "rb") as stream:
@@ -81,27 +86,32 @@ def _arrived(stream: Any) -> bytes:
     return bytes(gathered)
 
 
-def whole_records(pieces: Iterable[str], end_of: Callable[[str], int], path: Path) -> Iterator[str]:
+def whole_records(
+    pieces: Iterable[str], end_of: Callable[[str], int], path: Path, width: int = 0
+) -> Iterator[str]:
     """Cut again, where `end_of` says that the last whole record ends."""
-    rest = ""
+    # Each column of a batch has a price, so a wide file needs longer ones.
+    rest, least = "", min(width * PIECE_BYTES // 256 * path.is_file(), MAX_RECORD // 8)
     for piece in pieces:
         text = rest + piece
-        end = end_of(text)
+        end = end_of(text) if len(text) >= least else 0
         rest = text[end:]
         if len(rest) > MAX_RECORD:
             raise ValueError(f"{path} has a record over {MAX_RECORD >> 20} MiB; is a quote open?")
         if end:
             yield text[:end]
-    if end_of(rest + "\n") <= len(rest):
-        raise ValueError(f"{path} never closes a quote in the row that starts {rest[:60]!r}")
     if rest:
-        yield rest + "\n"
+        rest = rest.removesuffix("\n") + "\n"
+        if unclosed := rest[end_of(rest) :]:
+            raise ValueError(f"{path} never closes a quote in the row {unclosed[:60]!r}")
+        yield rest
 
 
-def _sheet(path: Path, name: str | None) -> str:
+def _sheet(path: Path, form: Format) -> str:
     """As CSV, since people lay a sheet out as they do a text file."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    name = form.sheet
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
@@ -117,8 +127,16 @@ def _sheet(path: Path, name: str | None) -> str:
         raise ValueError(f"{path} has tables on {listing(t.name for t in tables)}; pass --sheet")
     if len(sheets) > 1:
         note(f"took the sheet {tables[0].name!r} of {path}")
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        [repr(c).removesuffix(".0") if type(c) is float else getattr(c, "value", c) for c in row]
-        for row in tables[0].to_python(preserve_errors=True)
-    )
+
+    def written(cell: Any) -> Any:
+        if type(cell) is not float:
+            return getattr(cell, "value", cell)  # Of an error cell.
+        text = repr(cell).removesuffix(".0")
+        # A fourth decimal keeps it from being read as thousands.
+        return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(
+            ".", form.mark or "."
+        )
+
+    rows = (map(written, row) for row in tables[0].to_python(preserve_errors=True))
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     return text.getvalue()

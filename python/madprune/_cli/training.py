@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from .._base.checks import Array
 from .messages import counted, listing, note
@@ -78,10 +79,12 @@ def why_no_feature(rows: Rows, name: str) -> str | None:
     """Row numbers and dates would give the label away in a file sorted by class."""
     if name in rows.notation.verbatim:
         return None
+    if pa.types.is_nested(rows.columns[name].type):
+        return "it holds lists or records"
     if rows.is_dates(name):
         return "it holds dates"
-    is_numeric = rows.is_numeric(name)
-    values = rows.numbers(name) if is_numeric else rows.text(name)
+    numbers = rows.if_numeric(name)
+    is_numeric, values = numbers is not None, rows.text(name) if numbers is None else numbers
     values = values[values == values]
     n_distinct = len(np.unique(values) if is_numeric else set(values))
     if len(values) < MIN_ROWS_FOR_PATTERNS or n_distinct <= len(rows) / 2:

@@ -46,17 +46,15 @@ cdef inline const uint8_t* past_digits(
     return at
 
 
-cdef inline double scaled(uint64_t digits, int64_t power, bint is_exact) noexcept nogil:
+cdef inline double scaled(uint64_t digits, int64_t power) noexcept nogil:
     """The nearest double to digits × 10**power, or NaN if that takes longer arithmetic."""
     cdef double high = <double>digits, divisor, quotient, rest
     if power > 0:
-        return high * POWERS[power] if is_exact and power <= MAX_POWER else NAN
+        return high * POWERS[power] if digits < POWERS[EXACT_DIGITS] and power <= MAX_POWER else NAN
     if power < -MAX_POWER:
         return NAN
     divisor = POWERS[-power]
     quotient = high / divisor
-    if is_exact:
-        return quotient
     # What both roundings lost. Its own error is far below the margin, so agreement is a proof.
     rest = (fma(-quotient, divisor, high) + <int64_t>(digits - <uint64_t>high)) / divisor
     high = quotient + rest * (1 + 1e-12)
@@ -94,9 +92,10 @@ cdef inline const uint8_t* past_number(
         if not 0 < at - part < 5:
             return start
         power += -<int64_t>exponent if first[1] == c'-' else <int64_t>exponent
-    value[0] = NAN
-    if n_digits <= MAX_DIGITS:
-        value[0] = SIGNS[is_negative] * scaled(digits, power, n_digits <= EXACT_DIGITS)
+    if n_digits <= EXACT_DIGITS and -MAX_POWER <= power <= 0:
+        value[0] = SIGNS[is_negative] * <int64_t>digits / POWERS[-power]
+    else:
+        value[0] = SIGNS[is_negative] * scaled(digits, power) if n_digits <= MAX_DIGITS else NAN
     return at
 
 
