@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xgboost
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import RandomForestRegressor, VotingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
@@ -114,6 +114,13 @@ def test_audit_reads_the_columns_of_both_models(run):
     assert run("audit small model.joblib rows.csv") == f"{madprune.audit(small, model, X)}\n"
 
 
+def test_the_column_of_groups_is_not_the_target(run):
+    saved(RandomForestRegressor(3, random_state=0), X[::2], CODES[::2])
+    X.assign(kind=CODES, shop=X.index % 3)[1::2].to_csv("fresh.csv", index=False)
+    line = "audit model.joblib model.joblib fresh.csv --by shop"
+    assert run(line) == run(f"{line} --target kind")
+
+
 def own_steps(rows):
     return pd.DataFrame({"key": rows["n"].astype(str) + (~rows["flag"]).astype(str)})
 
@@ -122,7 +129,8 @@ def own_steps(rows):
 def test_models_that_cannot_be_packed_get_their_own_types(run, kind):
     rows, booster = ROWS, lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1)
     if kind == "catboost":
-        settings = {"cat_features": ["cask", "year"], "verbose": 0, "allow_writing_files": False}
+        rows = ROWS[["cask", "year"]].assign(red=CODES == 0)
+        settings = {"cat_features": list(rows), "verbose": 0, "allow_writing_files": False}
         model = pytest.importorskip("catboost").CatBoostClassifier(5, **settings)
     elif kind == "vote":
         model = VotingClassifier([("a", booster), ("b", booster)], voting="soft")

@@ -42,12 +42,13 @@ def _target(model: Any, table: Table, arguments: Namespace, needs_labels: bool) 
     """Unless it is named, the only column that can be: fitting to another would go unnoticed."""
     if arguments.target:
         return target_name(table, arguments.target)
-    rows, last, classifies = table.first, table.offered[-1], classes_of(model) is not None
+    groups = table.found(filter(None, [getattr(arguments, "by", None)]), "--by")
+    last = next((name for name in table.offered[::-1] if name not in groups), table.offered[-1])
+    rows, classifies = table.first, classes_of(model) is not None
     if inputs := set(map(folded, names_of(model) if table.has_header else ())):
         spare = [name for name in table.offered if folded(name) not in inputs]
     else:
         spare = [last] * (len(table.offered) != attribute(model, "n_features_in_"))
-    groups = table.found(filter(None, [getattr(arguments, "by", None)]), "--by")
     reasons = {name: why_no_feature(rows, name) for name in spare if name not in groups}
     if not needs_labels and all(reasons.values()) and (classifies or len(reasons) < 2):
         return None
@@ -56,7 +57,7 @@ def _target(model: Any, table: Table, arguments: Namespace, needs_labels: bool) 
     able = [n for n, reason in reasons.items() if not reason and could_be_labels(model, rows, n)]
     if len(able) > 1:
         raise ValueError(f"the target in {table.path} could be {listing(able)}; pass --target")
-    target = able[0] if able and classifies else target_name(table, None)
+    target = able[0] if able and classifies else target_name(table, last)
     if reasons.get(target) and not classifies:
         raise ValueError(
             f"the last column of {table.path}, {target!r}, is no target: {reasons[target]}; "

@@ -116,15 +116,22 @@ class Feed:
         self._width, self._categories = width, {p: Categories(v) for p, v in known.items()}
         plain = {p: n for p, n in self.columns.items() if p in read and p not in known}
         rows, verbatim = table.first, table.notation.verbatim
+        # CatBoost keeps only hashes of its categories, and hashes a truth as a number.
+        hashed = {plain[place] for place in texts or ()}
+        truths = {name for name in hashed if rows.narrowest_type(name) is bool}
+        if hashed:
+            note(f"the model lists no categories, so {listing(sorted(hashed))} go unchecked")
         table.notation.witnesses = [
             name
-            for place, name in plain.items()
-            if (rows.is_meant_as_numbers(name) if texts is None else place not in texts)
+            for name in plain.values()
+            if (rows.is_meant_as_numbers(name) if texts is None else name not in hashed - truths)
             and (are_packed or name not in verbatim)
         ]
         self.numbers = set(table.notation.witnesses)
         # A step of the user's own may need whole numbers and truths as pandas would give them.
-        self._types = {name: rows.narrowest_type(name) for name in self.numbers if texts is None}
+        self._types = {
+            n: rows.narrowest_type(n) for n in (self.numbers if texts is None else truths)
+        }
         self._needs_pandas = needs_pandas(model)
 
     def __call__(self, rows: Rows, as_frame: bool = False) -> Any:
