@@ -8,13 +8,14 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from madcore._records.plain_text import read_plain
+from madcore._records.plain_text import count_lines, read_plain
 
 NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})?")
 
 
 def read(text, kinds, delimiter=",", decimal="."):
     data, n_rows = text.encode(), text.count("\n")
+    assert count_lines(data) == n_rows
     numbers = np.empty((sum(kinds), n_rows))
     spans = np.empty((len(kinds) - sum(kinds), n_rows, 2), np.int32)
     marks = ord(delimiter), ord(decimal) if decimal else -1

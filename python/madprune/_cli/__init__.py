@@ -6,10 +6,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 
 from .arguments import build_parser
 from .messages import note
 
+DEPENDENCIES = ["joblib", "narwhals", "pandas", "pyarrow", "scipy", "sklearn", "tqdm"]
 PACKAGES = {"sklearn": "scikit-learn", "python_calamine": "python-calamine"}
 
 
@@ -44,7 +46,9 @@ def _describe(error: Exception) -> str:
     for each in (error, error.__cause__):
         if isinstance(each, ModuleNotFoundError) and each.name and "madprune" not in each.name:
             module = each.name.partition(".")[0]
-            return f"this needs {module}: pip install {PACKAGES.get(module, module)}"
+            others = [m for m in DEPENDENCIES * (module in DEPENDENCIES) if not find_spec(m)]
+            packages = " ".join(PACKAGES.get(name, name) for name in others or [module])
+            return f"this needs {module}: pip install {packages}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"

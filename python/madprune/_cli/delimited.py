@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from madcore._records.plain_text import read_plain
+from madcore._records.plain_text import count_lines, read_plain
 
 from .messages import counted, listing, note
 from .spelling import NUMERAL, folded, tidy
@@ -58,7 +58,7 @@ class Delimited:
     def __iter__(self) -> Iterator[list[pa.Array]]:
         for text in self._texts:
             data = text.encode()
-            n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            n_lines = count_lines(data)
             yield self._if_plain(data, n_lines) or self._as_text(text, data)
             self._line += n_lines
 

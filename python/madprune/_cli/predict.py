@@ -64,8 +64,8 @@ def predict(model: Any, arguments: Namespace, stream: BinaryIO) -> None:
 
 
 def _arrow(answers: Array) -> pa.Array:
-    """Labels of text as a dictionary, so that each is escaped once."""
-    if answers.dtype.kind not in "OU":
+    """Labels as a dictionary, so that each is escaped once."""
+    if answers.dtype.kind == "f":
         return pa.array(answers)
     labels, codes = encode(answers, "the predictions")
     return pa.DictionaryArray.from_arrays(codes, labels.tolist())

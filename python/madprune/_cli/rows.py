@@ -112,7 +112,7 @@ class Rows:
         key = name, "" if is_typed else decimal or self.notation.decimal or self._decimal(name)
         if key not in self._parsed:
             if is_typed:
-                found = column.cast("f8", safe=False).to_numpy(False), np.zeros(len(self), bool)
+                found = column.to_numpy(False).astype(float, copy=False), np.zeros(len(self), bool)
             else:
                 found = parsed(self.cells(name), key[1], form.thousands, form.markers)
             if marks := self.notation.missing_numbers:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -24,19 +24,28 @@ class Writer:
     def write(self, columns: dict[str, pa.Array], positions: Array) -> None:
         """The positions that no row has get one of blanks."""
         is_csv, n_rows = self._style == "csv", positions[-1] + 1 - self._n_rows
-        names, parts = self._texts(pa.array(list(columns))).to_pylist(), list[object]()
-        if is_csv and not self._n_rows:
-            self._stream.write(f"{','.join(names)}\n".encode())
+        if not self._n_rows:
+            self._names = self._texts(pa.array(list(columns))).to_pylist()
+            self._stream.write(f"{','.join(self._names)}\n".encode() * is_csv)
         # Readers skip a blank line.
         blank = "null" if not is_csv else "" if len(columns) > 1 else '""'
-        rows = np.full(n_rows, -1)
-        rows[positions - self._n_rows] = np.arange(len(positions))
-        for name, column in zip(names, columns.values(), strict=True):
-            if n_rows > len(positions):
-                column = column.take(pa.array(rows, mask=rows < 0))
-            parts += ["," if is_csv else f",{name}:", self._texts(column).fill_null(blank)]
         start, end = {"csv": ("", "\n"), "jsonl": ("{", "}\n"), "json": (",{", "}")}[self._style]
-        lines = pc.binary_join_element_wise(start + str(parts[0])[1:], *parts[1:], end, "")
+
+        def lines_of(*cells: pa.Array) -> pa.Array:
+            parts: list[Any] = []
+            for name, column in zip(self._names, cells, strict=True):
+                parts += ["," if is_csv else f",{name}:", self._texts(column).fill_null(blank)]
+            return pc.binary_join_element_wise(start + parts[0][1:], *parts[1:], end, "")
+
+        first, *others = cells = list(columns.values())
+        if n_rows > len(positions):
+            rows = np.full(n_rows, -1)
+            rows[positions - self._n_rows] = np.arange(len(positions))
+            lines = lines_of(*(column.take(pa.array(rows, mask=rows < 0)) for column in cells))
+        elif pa.types.is_dictionary(first.type) and not others:  # Labels alone make few lines.
+            lines = lines_of(first.dictionary).take(first.indices)
+        else:
+            lines = lines_of(*cells)
         text = lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes()
         self._stream.write(b"[" + text[1:] if self._style == "json" and not self._n_rows else text)
         self._stream.flush()

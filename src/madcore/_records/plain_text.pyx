@@ -205,3 +205,15 @@ def read_plain(
     with nogil:
         is_read = read_rows(text, delimiter, decimal, markers, is_number, numbers, spans)
     return is_read
+
+
+def count_lines(bytes text):
+    """Several times as fast as `bytes.count`."""
+    cdef const char* at = text
+    cdef const char* end = at + len(text)
+    cdef Py_ssize_t n_lines = 0
+    while True:
+        at = <const char*>memchr(at, NEWLINE, end - at)
+        if at == NULL:
+            return n_lines
+        at, n_lines = at + 1, n_lines + 1
