@@ -32,7 +32,11 @@ pl.DataFrame(answers).write_csv("theirs.csv")
 READERS = {
     "csv": ("read_csv('rows.csv')",) * 2,
     "parquet": ("read_parquet('rows.parquet')",) * 2,
-    "jsonl": ("read_json('rows.jsonl', lines=True)", "read_ndjson('rows.jsonl')"),
+    # By default pandas misreads the last digit, which changes some answers.
+    "jsonl": (
+        "read_json('rows.jsonl', lines=True, precise_float=True)",
+        "read_ndjson('rows.jsonl')",
+    ),
 }
 PEAK = """
 import re, sys, madprune._cli as cli
@@ -64,9 +68,12 @@ def prepared(kind, n_rows):
 def python(*arguments):
     """On as many cores as `race` allows threads, since each library has a pool of its own."""
     n_cores = min(pool["num_threads"] for pool in threadpool_info())
-    cores = sorted(os.sched_getaffinity(0))[-n_cores:]
-    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, cores)}
-    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **pinned)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[-n_cores:])
+    try:
+        return subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def same_files(*_):

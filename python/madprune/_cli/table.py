@@ -59,7 +59,7 @@ class Table:
         if not self.offered:
             raise ValueError(f"--drop leaves no column of {path}")
         if whole:
-            self._say_read(len(self.first))
+            self._say_read(len(self.first), self.first)
 
     def batches(self, numbers: Collection[str]) -> Iterator[Rows]:
         """The columns `numbers` will be asked for as nothing else, which is faster."""
@@ -70,11 +70,11 @@ class Table:
                 # A thread that waited on a pipe would outlast Ctrl-C.
                 ahead = n_rows and not self.is_pipe and reader.submit(next, self._batches, None)
                 yield rows
-                n_rows += len(rows)
+                n_rows, last = n_rows + len(rows), rows
                 if self._text:
                     self._text.number_places, self._text.decimal = places, self.notation.decimal
                 rows = ahead.result() if ahead else next(self._batches, None)
-        self._say_read(n_rows)
+        self._say_read(n_rows, last)
 
     def find(self, name: str, flag: str) -> str:
         """The column that a flag names, by its name or by its number from 1."""
@@ -110,10 +110,12 @@ class Table:
             if len(rows := rows if self.is_json else rows.not_empty(self.index)):
                 yield rows
 
-    def _say_read(self, n_rows: int) -> None:
+    def _say_read(self, n_rows: int, last: Rows) -> None:
+        n_empty = last.positions[-1] + 1 - n_rows
         note(
             f"read {counted(n_rows, 'row')} and {counted(len(self.names), 'column')} from "
             f"{self.path}, {'with a' if self.has_header else 'without a'} header"
+            + f", besides {counted(n_empty, 'empty row')}" * bool(n_empty)
         )
 
 
