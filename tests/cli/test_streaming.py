@@ -168,6 +168,12 @@ def test_a_packed_model_waits_for_no_large_library():
     assert not any(f" {name}." in done.stderr for name in ("pandas", "sklearn", "scipy"))
 
 
+def test_output_never_replaces_standard_input():
+    with Path("data.csv").open() as rows:
+        done = subprocess.run([*COMMAND, "-", "-o", "data.csv"], stdin=rows, capture_output=True)
+    assert b"would replace" in done.stderr
+
+
 def test_says_what_to_install(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     assert "pip install python-calamine" in refusal("predict m.madprune rows.xlsx")

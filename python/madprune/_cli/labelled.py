@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Array
-from .matching import Categories, Feed, attribute, classes_of, could_be_labels, names_of
+from .categories import Categories, could_be_labels
+from .matching import Feed
 from .messages import listing, note
+from .needs import attribute, classes_of, names_of
 from .rows import Rows
 from .spelling import folded
 from .table import Table, open_table

@@ -1,20 +1,18 @@
 """Give a fitted model a table's columns in the order and the types that it was trained on."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from numbers import Real
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .._base.checks import Array
-from .._model.preparation import Chain, Preparation
-from .._serving.composing import inputs_of
 from .._serving.packed import PackedForest
 from .._serving.runtime.tables import Categorical
+from .categories import Categories, could_be_labels
 from .messages import counted, in_flags, listing, note
+from .needs import attribute, names_of, needs_pandas, reading_of
 from .rows import Rows
 from .spelling import finder, tidy
 from .table import Table
@@ -24,74 +22,6 @@ from .training import why_no_feature
 MAX_UNKNOWN_RECORDS = 100
 
 
-def attribute(model: Any, name: str) -> Any:
-    return getattr(model[0] if isinstance(model, list | tuple) else model, name, None)
-
-
-def names_of(model: Any) -> list[str]:
-    names = attribute(model, "feature_names_in_")
-    return [] if names is None else list(names)
-
-
-def classes_of(model: Any) -> Array | None:
-    if isinstance(model, list | tuple) and hasattr(model[0], "classes_"):
-        return np.unique(np.concatenate([member.classes_ for member in model]))
-    return attribute(model, "classes_")
-
-
-def needs_pandas(model: Any) -> bool:
-    """A packed model does only to be told which of its columns hold categories."""
-    if not isinstance(model, PackedForest):
-        return True
-    return any(
-        e.column is None or not names_of(model) for e in model._model.preparation.encoders or ()
-    )
-
-
-class Categories:
-    """Reads a column as the labels or categories that a model knows: text, numbers or truths."""
-
-    def __init__(self, known: Collection[Any]) -> None:
-        self.known = [value for value in known if value is not None and value == value]
-        self._missing = None if any(value is None for value in known) else np.nan
-        self._numbers = {value: value for value in self.known if isinstance(value, Real | np.bool_)}
-        self._find = finder(value for value in self.known if value not in self._numbers)
-        self._digits = {str(value): value for value in self._numbers if not value % 1}
-        self.has_known, self.n_unknown = False, 0
-
-    def read(self, rows: Rows, name: str) -> tuple[Array, Array, Array]:
-        """Each row's code, the object for each code, and the rows whose cell is unknown."""
-        codes, cells = rows.distinct(name)
-        numbers = np.full(len(cells), np.nan)
-        if self._numbers:
-            numbers[codes] = rows.parsed(name)[0]
-        values, states = np.full(len(cells), self._missing, object), np.zeros(len(cells), np.int8)
-        # pandas reads None as missing, so a model that lacks that category learnt it so.
-        markers = {None, "None", *rows.notation.form.markers}
-        for place, (cell, number) in enumerate(zip(cells, numbers.tolist(), strict=True)):
-            found = [] if cell is None else self._find(cell)
-            if name in rows.notation.verbatim:
-                found = [each for each in found if tidy(each) == cell]
-            if cell in markers and list(map(tidy, found)) != [cell]:
-                continue
-            if len(found) > 1:
-                rows.refuse(
-                    name,
-                    int((codes == place).argmax()),
-                    f"which could be {listing(found)}; mend it",
-                )
-            if found and tidy(found[0]) != cell:
-                note(f"read {cell!r} in column {name!r} as the model's {str(found[0])!r}")
-            if not found and (number := self._digits.get(cell or "", number)) in self._numbers:
-                found = [self._numbers[number]]
-            values[place] = found[0] if found else cell if np.isnan(number) else number
-            states[place] = 1 if found else -1
-        unknown = np.flatnonzero((states < 0).take(codes) if states.min() < 0 else ())
-        self.has_known |= bool(states.max() > 0)
-        self.n_unknown += len(unknown)
-        return codes, values, unknown
-
-
 class Feed:
     """Makes a model's X from each batch of a table. `others` must be able to read it too."""
 
@@ -99,9 +29,9 @@ class Feed:
         self.model, self.table, self._names = model, table, names_of(model)
         offered = [name for name in table.offered if name != target]
         width = attribute(model, "n_features_in_") or len(offered)
-        chains, self._own, texts = _reading_of(model, width)
+        chains, self._own, texts = reading_of(model, width)
         for other in (each for each in others if attribute(each, "n_features_in_") == width):
-            chains = [*chains, *_reading_of(other, width)[0]]
+            chains = [*chains, *reading_of(other, width)[0]]
         read = {chain.column for chain in chains}
         are_packed = all(isinstance(each, PackedForest) for each in (model, *others))
         wanted = sorted(read) if are_packed else range(width)
@@ -198,11 +128,8 @@ class Feed:
             patience = MAX_UNKNOWN_RECORDS if table.is_json and table.is_pipe else 0
             if categories.known and not categories.has_known and categories.n_unknown > patience:
                 cure = f"if all are new categories, pass --unknown {name!r}"
-                rows.refuse(
-                    name,
-                    unknown[0],
-                    f"and none that the model knows: {listing(categories.known)}; {cure}",
-                )
+                cause = f"and none that the model knows: {listing(categories.known)}"
+                rows.refuse(name, unknown[0], f"{cause}; {cure}")
             if was_clean:
                 new = listing(dict.fromkeys(values[codes[unknown]]))
                 note(f"the model does not know {new} in column {name!r}")
@@ -250,41 +177,3 @@ class Feed:
                 f"offers {len(columns):,}: {listing(columns)}; see --drop and --target"
             )
         return columns
-
-
-def could_be_labels(model: Any, rows: Rows, name: str) -> bool:
-    classes = classes_of(model)
-    return (
-        rows.is_numeric(name)
-        if classes is None
-        else not len(Categories(classes).read(rows, name)[2])
-    )
-
-
-def _reading_of(model: Any, width: int) -> tuple[Sequence[Chain], dict[int, Any], Any]:
-    """Its chains, a booster's own categories, and which other columns hold text (None: any may)."""
-    if isinstance(model, PackedForest):
-        encoders = model._model.preparation.encoders or ()
-        if any(each.column is None for each in encoders):
-            return [Chain(place) for place in range(width)], {}, None
-        return inputs_of(model._model).chains, _own_categories(model._model.preparation), ()
-    from .._readers.dispatch import describe
-    from .._readers.scikit_learn import layers, read, steps
-
-    before, core = steps.steps_before(model), layers.parts_of(model)[0].core
-    chains, own = steps.chains_through(before, width), {}
-    for each in (core, *getattr(core, "named_estimators_", {}).values()):
-        if not (read.is_boosted(each) or isinstance(each, PackedForest)):
-            continue
-        with suppress(ValueError, IndexError):  # One that we cannot read may still predict.
-            ensemble = describe(each)
-            for column, categories in _own_categories(ensemble.preparation).items():
-                chain = chains[column - ensemble.signature.n_features]
-                if not (chain.categories or chain.operations):  # The steps pass it through.
-                    own[chain.column] = categories
-    return chains, own, None if before else getattr(core, "get_cat_feature_indices", tuple)()
-
-
-def _own_categories(preparation: Preparation) -> dict[int, Any]:
-    encoders = () if preparation.inputs else preparation.encoders or ()
-    return {each.column: each.categories for each in encoders if each.column is not None}

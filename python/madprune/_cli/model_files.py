@@ -125,5 +125,6 @@ def check_output(output: Path, inputs: Sequence[Path | None]) -> None:
     if output.is_dir() or not output.absolute().parent.is_dir():
         raise ValueError(f"cannot write {output}: -o needs a file's name, in a folder that exists")
     for source in filter(None, inputs):
-        if output.exists() and source.exists() and output.samefile(source):
+        file = Path("/dev/stdin") if str(source) == "-" else source
+        if output.is_file() and file.exists() and output.samefile(file):
             raise ValueError(f"-o {output} would replace the input {source}; choose another name")

@@ -12,8 +12,9 @@ from .._base.checks import Array
 from .._base.files import atomic_write
 from .._base.progress import counting, shows_progress
 from .._voting.labels import encode
-from .matching import Feed, names_of, needs_pandas
+from .matching import Feed
 from .model_files import answering, check_output, load_model
+from .needs import names_of, needs_pandas
 from .table import PARQUET, open_table
 from .text import COMPRESSED, WORKBOOKS
 from .writing import Writer

@@ -115,7 +115,8 @@ class Table:
         note(
             f"read {counted(n_rows, 'row')} and {counted(len(self.names), 'column')} from "
             f"{self.path}, {'with a' if self.has_header else 'without a'} header"
-            + f", besides {counted(n_empty, 'empty row')}" * bool(n_empty)
+            + f", besides {counted(n_empty, 'empty row')}"
+            * bool(n_empty)
         )
 
 

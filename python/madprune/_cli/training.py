@@ -117,8 +117,8 @@ def _unified(rows: Rows, name: str) -> Array:
         if first != cell and len(key) < 4 and key not in ("yes", "no"):
             cure = f"mend it, or if they differ pass --text {name!r}"
             rows.refuse(name, int((cells == cell).argmax()), f"beside {first!r}; {cure}")
-        if first != cell:
-            note(f"read {cell!r} in column {name!r} as {first!r} (--text keeps them apart)")
+    if merged := [cell for cell, first in usual.items() if cell != first]:
+        note(f"read {listing(merged)} in column {name!r} as first spelt (--text keeps them apart)")
     return np.array([usual.get(cell, cell) for cell in cells], object)
 
 
