@@ -49,7 +49,8 @@ class Delimited:
         self._line = (form.skip or 0) + n_lines
         # Stops at a quote that opens a cell and never closes. Other quotes are plain text.
         edge = re.escape(self.delimiter)
-        self._closed = re.compile(rf'(?:[^"]++|(?<=[^{edge}\n])"|"(?:[^"]++|"")*+")*+')
+        # The groups are atomic because early releases of Python 3.11 repeat others wrongly.
+        self._closed = re.compile(rf'(?>[^"]+|(?<=[^{edge}\n])"|"(?>[^"]+|"")*+")*+')
         body = chain(["".join(start.split("\n", n_lines)[n_lines:])], pieces)
         self._texts = whole_records(body, self._end_of_records, path, self._width)
         self.number_places: Collection[int] = ()
