@@ -1,5 +1,7 @@
 import pickle
 import re
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import madprune
 from madprune import compress, compression_frontier
+from madprune._compression import student, whole
 from madprune._readers.scikit_learn.read import as_ensemble
 from madprune._serving.packing import pack_ensemble
 
@@ -214,6 +217,15 @@ def test_the_frontier_holds_the_models_that_compress_gives(multiclass):
     assert "accuracy of the full model" in repr(frontier)
 
 
+def test_a_frontier_serves_a_small_budget_that_has_more_trees_than_a_large_one(binary, monkeypatch):
+    p, budgets = binary, [binary.n_nodes // 21, binary.n_nodes // 19]
+    monkeypatch.setattr(student, "GROWN_NODES", budgets[0] / 40)
+    frontier = compression_frontier(
+        p.model, p.X, p.y, validation=p.validation, max_nodes=budgets, random_state=0
+    )
+    assert same_answers(frontier[0].forest, p.compress(max_nodes=budgets[0]), p.X_test)
+
+
 def test_the_default_frontier_spans_many_sizes(regression):
     p = regression
     frontier = compression_frontier(p.model, p.X, p.y, validation=p.validation, random_state=0)
@@ -228,6 +240,29 @@ def test_results_depend_on_the_seed_but_not_on_threads(problem, variant):
         assert same_answers(forest, problem.compress(max_nodes=60), problem.X_test)
         other = problem.compress(max_nodes=60, random_state=1)
     assert not same_answers(forest, other, problem.X_test)
+
+
+def test_an_interrupted_call_stops_reading_the_source(binary, monkeypatch):
+    is_reading, read = threading.Event(), []
+
+    class Slow:
+        def __reduce__(self):
+            is_reading.set()
+            read.append(time.sleep(0.01))
+            return bytes, (np.random.default_rng().bytes(2**17),)
+
+    def interrupt(*arguments):
+        assert is_reading.wait(30)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(binary.model, "notes", [Slow() for _ in range(1000)], raising=False)
+    monkeypatch.setattr(whole, "thread_count", lambda nanoseconds: 2)
+    monkeypatch.setattr(whole, "Student", interrupt)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        binary.compress(max_nodes=60)
+    assert set(threading.enumerate()) <= before
+    assert len(read) < 1000
 
 
 @pytest.mark.parametrize(

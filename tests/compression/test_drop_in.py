@@ -65,6 +65,45 @@ def test_a_booster_is_calibrated_too(weighted, rounds, rate, gap):
     assert gaps[1] < min(gap, gaps[0] / 1.5)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (ens.RandomForestClassifier(10, random_state=0), 2),
+        (LGBMClassifier(n_estimators=3, learning_rate=0.002, n_jobs=1, verbose=-1), 4),
+    ],
+    ids=["sure", "timid"],
+)
+def test_classes_that_never_overlap_are_calibrated_to_certainty(model, n_classes):
+    X, y = np.random.default_rng(0).normal(size=(1200, 4)), np.arange(1200) % n_classes
+    X[:, 0] += 12 * y
+    rows = X[:600], y[:600]
+    small = compress(model.fit(*rows), *rows, max_nodes=60, calibrate=True, random_state=0)
+    assert small.predict_proba(X)[np.arange(1200), y][600:].mean() > 0.95
+
+
+@pytest.mark.parametrize("repeats", ["few are possible", "one is common"])
+def test_equal_rows_are_calibrated_on_all_of_their_labels(repeats):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    X = np.sign(X) if repeats == "few are possible" else X * (rng.random((4000, 1)) > 0.15)
+    chances = 1 / (1 + np.exp(1 - X.sum(axis=1)))
+    y = rng.random(4000) < chances
+    X, y, chances = (part[np.argsort(~y)] for part in (X, y, chances))
+    model = LGBMClassifier(n_estimators=30, class_weight="balanced", n_jobs=1, verbose=-1).fit(X, y)
+    small = compress(model, X, y, max_nodes=150, calibrate=True, random_state=0)
+    assert abs(np.mean(small.predict_proba(X)[:, 1] - chances)) < 0.02
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_booster_is_calibrated_on_rows_that_lack_a_column_or_are_infinite():
+    X, y = noisy(1500, 1.0, 0)
+    model = LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1).fit(X, y)
+    X[:, 0], X[:40, 1] = np.nan, np.inf
+    small = compress(model, X, y, max_nodes=150, calibrate=True, random_state=0)
+    assert small.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.03)
+
+
 def test_calibrate_needs_real_labels(weighted):
     model, (X, y), _ = weighted
     regressor = ens.RandomForestRegressor(2).fit(X, y)

@@ -2,6 +2,7 @@
 
 import re
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,6 +168,14 @@ def test_monotonic_constraints_hold_exactly(source, kind, share, is_recorded, tm
         rows[:, column] = np.tile(np.linspace(-3, 3, 50), 200)
         steps = sign * np.diff(answers(small, rows).reshape(200, 50, -1)[..., -1])
         assert steps.min() == 0 < steps.max()
+
+
+def test_one_score_that_rises_does_not_make_another_rise():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    options = {"objective": "multiclassova", "num_class": 2, "num_leaves": 2, "verbose": -1}
+    source = lightgbm.train(options | {"n_jobs": 1}, lightgbm.Dataset(X, X[:, 0] > X[:, 1]), 40)
+    small = compress(source, X, max_nodes=60, random_state=0)
+    assert r2_score(source.predict(X), small.predict_proba(X), multioutput="raw_values").min() > 0.9
 
 
 @pytest.mark.parametrize(

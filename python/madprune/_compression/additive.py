@@ -18,6 +18,7 @@ from .source import Source
 
 # The standard deviation that rounding the leaves adds: to a logit, or as a share of the residual.
 ROUNDING_NOISE = 0.06
+MAX_ODDS = 1e30
 MAX_LEVEL = np.iinfo(np.int16).max
 # Flash is scarce enough to be worth rounding this much further, within these bits.
 FLASH_COARSENESS, LEAF_BITS = 2, (4, 15)
@@ -65,11 +66,15 @@ class Additive:
         for tree in new.trees:
             tree.values = tree.values * single
         new.base, new.noise = self.base * factor, self.noise * min(factor, 1)
-        new.aim(self.answers**single, self.targets.copy(), self.weights)
+        # Large powers of the odds must stay within a float32, and not all of a row's vanish.
+        odds = self.answers
+        odds = odds / odds.max(axis=1, keepdims=True) if self.loss == Loss.SOFTMAX else odds
+        odds = np.minimum(odds, MAX_ODDS ** (1 / max(factor, 1))) ** single
+        new.aim(odds, self.targets.copy(), self.weights)
         return new
 
     def probabilities(self, rows: slice = slice(None)) -> Floats:
-        odds = self.answers[rows, : len(self.base)].astype(np.float64).clip(1e-30, 1e30)
+        odds = self.answers[rows, : len(self.base)].astype(np.float64).clip(1 / MAX_ODDS, MAX_ODDS)
         if self.loss == Loss.LOGISTIC:
             odds = np.hstack([np.ones_like(odds), odds])
         return odds / odds.sum(axis=1, keepdims=True)

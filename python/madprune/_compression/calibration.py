@@ -9,18 +9,21 @@ from sklearn.isotonic import IsotonicRegression
 from .._base.checks import Array, Floats
 from .._base.progress import counting
 from .._members.copies import has_near_copies
+from .._members.probes import NEIGHBORS
 from .._members.run import ensemble_answers
 from .._members.sampling import Distinct, dealt, sample_rows
 from .._readers.scikit_learn.lookalikes import trainer_like
 from .._scoring.likeness import sharpen
 from .cuts import MAX_AXES
 from .scale import Scale
-from .source import Examples, Source, dense_rows
+from .source import Examples, Source, come_again, dense_rows
 from .tuning import best_power, squared_error
 
 N_FOLDS = 5
 MAX_ROWS = 30_000
 MIN_ROWS_OF_CLASS = N_FOLDS
+# Beyond any real cell.
+FAR = 1e37
 
 
 def calibrated(
@@ -40,19 +43,21 @@ def calibrated(
             "calibrate=True cannot learn from rows that are near copies of one another, as after "
             "SMOTE; pass the rows as they were before"
         )
-    rows, corrections = sample_rows(labels[distinct.firsts], len(distinct.firsts), MAX_ROWS)
-    weights = (distinct.recurrence(labels) * examples.weights[distinct.firsts])[rows]
-    weights *= 1 if corrections is None else corrections
-    some = examples.take(distinct.firsts[rows])
+    weights = examples.weights * _evidence(distinct, labels, come_again(examples.table, probes))
+    rows = np.flatnonzero(weights)
+    sampled, corrections = sample_rows(labels[rows], len(rows), MAX_ROWS)
+    some = examples.take(rows[sampled])
+    weights = weights[rows[sampled]] * (1 if corrections is None else corrections)
     truth = some.truth
     assert truth is not None
     if truth.sum(axis=0).min() < MIN_ROWS_OF_CLASS:
         raise ValueError(f"calibrate=True needs {MIN_ROWS_OF_CLASS} distinct rows of every class")
     trainer = trainer_like(model, source.ensemble, len(source.columns))
     tables: Any = some.table, probes
-    if source.is_boosted:  # Its likeness takes only dense rows.
+    if source.is_boosted:  # Its likeness takes only dense rows, and no column that is all NaN.
         columns = np.argsort(-importance, kind="stable")[:MAX_AXES]
-        tables = tuple(dense_rows(table[:, columns], slice(None)) for table in tables)
+        dense = (dense_rows(table[:, columns], slice(None)) for table in tables)
+        tables = tuple(np.nan_to_num(rows, nan=-FAR, posinf=FAR, neginf=-FAR) for rows in dense)
     own = ensemble_answers(source.narrowed, some.table), on_probes
     # It does no better on new rows than on these, so the worse of the two is the nearer.
     _, power, chances = max(
@@ -64,6 +69,19 @@ def calibrated(
     )
     answers = sharpen(on_probes, power)
     return Scale(chances, by_rank=True).apply(answers, answers)
+
+
+def _evidence(distinct: Distinct, labels: Array, all_recur: bool) -> Floats:
+    """Each row's weight. Of copies only the first has any, or the folds would share them.
+
+    But rows that will come again are no copies: each has its own label, and counts.
+    """
+    if all_recur:
+        return np.ones(len(labels))
+    recurrence, groups = distinct.recurrence(labels), distinct.groups
+    counts = (recurrence >= NEIGHBORS)[groups]
+    counts[distinct.firsts] = True
+    return counts * (recurrence / np.bincount(groups, counts))[groups]
 
 
 def _calibrate(

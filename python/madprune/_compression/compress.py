@@ -101,13 +101,14 @@ def compress(
     options = {"scoring": scoring, "calibrate": calibrate, "random_state": random_state}
     whole = Whole(model, (X, y, sample_weight), validation, **options)
     budget = whole.budget(max_nodes, max_bytes, max_flash, max_features)
-    if max_loss is not None:
-        return whole.served(whole.within_loss(max_loss, budget))
-    if max_nodes is None and not budget.limits:
-        if max_features is None or whole.reads_within(max_features):
-            return whole.served(whole.safest())
-        (budget,) = budget.shares([least_safe_share(whole.jobs[0])])
-    return whole.served(whole.exact(budget) or whole.fit(whole.transfers(budget), budget))
+    with whole.measuring():
+        if max_loss is not None:
+            return whole.served(whole.within_loss(max_loss, budget))
+        if max_nodes is None and not budget.limits:
+            if max_features is None or whole.reads_within(max_features):
+                return whole.served(whole.safest())
+            (budget,) = budget.shares([least_safe_share(whole.jobs[0])])
+        return whole.served(whole.exact(budget) or whole.fit(whole.transfers(budget), budget))
 
 
 @shows_progress
@@ -148,10 +149,11 @@ def compression_frontier(
         budgets = [whole.budget(count) for count in counts]
         if not budgets:
             raise ValueError(f"max_nodes must be a list of budgets, not {max_nodes!r}")
-    transfers = whole.transfers(budgets[-1])
-    forests = [
-        whole.exact(each) or whole.fit(transfers, each) for each in counting(budgets, "budget")
-    ]
+    with whole.measuring():
+        transfers = whole.transfers(*budgets)
+        forests = [
+            whole.exact(each) or whole.fit(transfers, each) for each in counting(budgets, "budget")
+        ]
     exact = whole.exact(everything)
     return measure_frontier(
         list(map(whole.served, forests)), exact and whole.served(exact), validation[0]

@@ -207,10 +207,11 @@ class Job:
     def survey(self) -> Survey:
         return Survey(self.source, self.examples)
 
-    def transfer(self, budget: Budget, imitates: bool = False) -> TransferSet:
-        """For any budget up to this one."""
-        source, n_nodes, axes = self.source, budget.expected_nodes, []
-        trees = source.trees[: max(count_trees(source, budget), PARTNER_TREES)]
+    def transfer(self, *budgets: Budget, imitates: bool = False) -> TransferSet:
+        """For each of these budgets. The last is the largest, but may not have the most trees."""
+        source, budget = self.source, budgets[-1]
+        n_nodes, axes = budget.expected_nodes, []
+        trees = source.trees[: max(PARTNER_TREES, *(count_trees(source, b) for b in budgets))]
         importance: Any = np.ones(len(source.columns))
         if grows(source, budget) or not imitates:
             importance = self.survey.importance

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .._base.containers import fingerprints
 from .._base.progress import counting
 from .._members.copies import has_near_copies
 from .._members.run import ensemble_answers, given_to
@@ -12,6 +11,7 @@ from .._serving.packing import pack_ensemble
 from .budget import Budget
 from .job import Job
 from .scale import Scale
+from .source import come_again
 from .student import Student
 
 # At least this share of the nodes and this many trees' worth, doubled up to a half.
@@ -37,7 +37,7 @@ def safest(job: Job) -> tuple[PackedForest, str]:
     budgets = everything.shares(np.minimum(least_safe_share(job) * 2 ** np.arange(4), 1 / 2))
     why = _why_no_refit(job)
     if not why:
-        transfer, why = job.transfer(budgets[-1], imitates=True), "nothing smaller is like it"
+        transfer, why = job.transfer(*budgets, imitates=True), "nothing smaller is like it"
         scale = None if source.fits_scores else Scale(job.likeness.source, by_rank=True)
         students = (Student(source, transfer, scale, each) for each in counting(budgets, "budget"))
         student = next((each for each in students if _stands_in(job, each)), None)
@@ -79,14 +79,9 @@ def _why_no_refit(job: Job) -> str | None:
 
 
 def _is_oversampled(job: Job) -> bool:
-    """No tree is then without a row, and the source is far surer near it than a refit can be.
-
-    Rows that repeat because few are possible will come again, and so do the probes.
-    """
-    table = job.examples.table
+    """No tree is then without a row, and the source is far surer near it than a refit can be."""
     is_repeated = np.bincount(job.strata) >= 2 * np.bincount(job.strata[job.distinct]).clip(1)
-    is_known = np.isin(fingerprints(job.probes.table), fingerprints(table))
-    return bool(is_repeated.any() and is_known.mean() < 0.25)
+    return bool(is_repeated.any() and not come_again(job.examples.table, job.probes.table))
 
 
 def _stands_in(job: Job, student: Student) -> bool:

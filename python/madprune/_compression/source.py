@@ -12,6 +12,7 @@ from madcore._compression.trim import shrink_values, subtree_ranges
 
 from .._base.blocks import row_blocks
 from .._base.checks import Array, Floats, Indices, contiguous
+from .._base.containers import fingerprints
 from .._model.ensemble import Ensemble, Member
 from .._model.output import OutputStage
 from .._model.signature import Signature
@@ -98,7 +99,12 @@ class Source:
         places = (np.cumsum(used) - 1).clip(0)
         self.trees = [replace(tree, feature=places[tree.feature.clip(0)]) for tree in trees]
         # An XGBoost file and a PackedForest do not say that they were constrained.
-        if stage is not None and self.signature.n_answers <= 2 and not self.directions.any():
+        # A direction binds every score that is fitted, so there must be only one.
+        if (
+            stage
+            and len(stage.base) <= (1 if self.fits_scores else 2)
+            and not self.directions.any()
+        ):
             self.directions = self._proven_directions(len(stage.base))
         self.spread = max(float(np.ptp(tree.values)) for tree in self.trees) or 1.0
         none = np.zeros(1, dtype=np.intp)
@@ -216,6 +222,11 @@ def parents_of(left: Array, right: Array) -> Array:
     parents, splits = np.zeros(len(left), dtype=np.int32), np.flatnonzero(left >= 0)
     parents[left[splits]] = parents[right[splits]] = splits
     return parents
+
+
+def come_again(table: Any, probes: Any) -> bool:
+    """Whether so few rows are possible that new ones will repeat these, as the probes then do."""
+    return bool(np.isin(fingerprints(probes), fingerprints(table)).mean() >= 0.25)
 
 
 def dense_rows(table: Any, rows: Indices | slice) -> Array:

@@ -2,11 +2,12 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -86,12 +87,22 @@ class Whole:
         self.traces = self._traces(X)
         if ending:  # A wrapper that cannot be packed is refused before the work.
             self._dressed(self._constants)
-        # Deflating the source is a tenth of the work, which a second thread can do beside the fit.
-        self._measuring = None
-        if thread_count(DEFLATING * self.n_nodes) > 1:
-            pool = ThreadPoolExecutor(1)
-            self._measuring = pool.submit(self._measured, self._packed)
-            pool.shutdown(wait=False)
+        self._measurement: Future[dict[str, Any]] | None = None
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Deflating the source is a tenth of the work, which a second thread can do beside the fit.
+
+        It reads the caller's model, so it ends with the call, even one that fails.
+        """
+        stop = Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                if thread_count(DEFLATING * self.n_nodes) > 1:
+                    self._measurement = pool.submit(self._measured, self._packed, stop)
+                yield
+            finally:
+                stop.set()
 
     def _traces(self, X: Any) -> list[Any]:
         """Empty if the steps must stay outside, in an ordinary Pipeline."""
@@ -191,9 +202,12 @@ class Whole:
         smallest = self._constants[place] if budget.limits else None
         return Budget(nodes, tuple(limits), budget.max_flash, None, features, smallest)
 
-    def transfers(self, budget: Budget) -> list[TransferSet]:
-        """For any budget up to this one."""
-        return [job.transfer(self._share(budget, place)) for place, job in enumerate(self.jobs)]
+    def transfers(self, *budgets: Budget) -> list[TransferSet]:
+        """For each of these budgets, of which the last is the largest."""
+        return [
+            job.transfer(*(self._share(budget, place) for budget in budgets))
+            for place, job in enumerate(self.jobs)
+        ]
 
     def _taught(
         self, transfers: list[TransferSet], budget: Budget
@@ -242,7 +256,7 @@ class Whole:
         assert self.validation is not None
         limit = LossLimit(self.validation, max_loss)
         budgets = replace(most, nodes=min(most.nodes, self.n_nodes // 2)).shares(SEARCH_SHARES)
-        transfers, tried = self.transfers(budgets[-1]), {}
+        transfers, tried = self.transfers(*budgets), {}
 
         def will_do(budget: Budget) -> bool:
             students, tried[budget.nodes] = self._taught(transfers, budget)
@@ -291,17 +305,17 @@ class Whole:
                 return f". The smallest found that does has {', '.join(sizes)}"
         return ""
 
-    def _measured(self, packed: PackedForest | None) -> dict[str, Any]:
+    def _measured(self, packed: PackedForest | None, stop: Event | None = None) -> dict[str, Any]:
         n_trees = sum(len(job.source.trees) for job in self.jobs)
         is_file = isinstance(self.model, str | os.PathLike)
         return {
+            "pickle_bytes": None if is_file else pickled_size(self.model, True, stop),
             "before": Size(n_trees, self.n_nodes, packed.saved_size() if packed else None),
-            "pickle_bytes": None if is_file else pickled_size(self.model, compressed=True),
         }
 
     @cached_property
     def _before(self) -> dict[str, Any]:
-        return self._measuring.result() if self._measuring else self._measured(self._packed)
+        return self._measurement.result() if self._measurement else self._measured(self._packed)
 
     def _reported(
         self, forests: Forests, method: str = REFITTED, chose_size: bool = False

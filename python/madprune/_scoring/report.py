@@ -4,6 +4,7 @@ import pickle
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from threading import Event
 from typing import Any
 
 from .._base.checks import public
@@ -112,17 +113,23 @@ def _number(size: float) -> str:
 
 
 class _ByteCounter:
-    def __init__(self, compressed: bool) -> None:
+    def __init__(self, compressed: bool, stop: Event | None) -> None:
+        self.stop = stop
         self.count, self.deflater = 0, zlib.compressobj(JOBLIB_LEVEL) if compressed else None
 
     def write(self, data: Any) -> None:
+        if self.stop and self.stop.is_set():
+            raise InterruptedError
         data = pickle.PickleBuffer(data).raw()
         self.count += len(self.deflater.compress(data) if self.deflater else data)
 
 
-def pickled_size(model: Any, compressed: bool = False) -> int | None:
-    """Counted as it streams, so that no second copy of the model is held."""
-    counter = _ByteCounter(compressed)
+def pickled_size(model: Any, compressed: bool = False, stop: Event | None = None) -> int | None:
+    """Counted as it streams, so that no second copy of the model is held.
+
+    Once another thread sets `stop`, it raises InterruptedError.
+    """
+    counter = _ByteCounter(compressed, stop)
     try:
         pickle.dump(model, counter, protocol=pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, AttributeError, TypeError):  # A lambda in a Pipeline, say.
