@@ -126,7 +126,8 @@ def test_memory(benchmark, tiny, capsys, n_rows):
         file.writelines([header, "\n", *[body] * (n_rows // 100_000)])
     done = benchmark.pedantic(python, ("-c", PEAK, *PREDICT, "rows.csv"), rounds=1)
     Path("rows.csv").unlink()
-    assert len(pd.read_csv("ours.csv", dtype="category")) == n_block * n_rows // 100_000
+    n_read = len(pd.read_csv("ours.csv", dtype="category"))
+    assert n_read == n_block * n_rows // 100_000
     benchmark.extra_info["peak_bytes"] = peak = int(done.stdout) * 1024
     with capsys.disabled():
-        print(f" {n_rows:,} rows: {peak / 1e6:.0f} MB at most")
+        print(f" {n_read:,} rows: {peak / 1e6:.0f} MB at most")

@@ -75,6 +75,13 @@ def test_batches_give_the_whole_tables_answers(run, monkeypatch, model, name):
     assert_answers(predictions(run(f"predict {model} rows.csv")))
 
 
+def test_a_row_of_spaces_is_empty_in_any_batch(run):
+    header, *lines = TABLES["clean"].replace(",", ", ").splitlines(keepends=True)
+    Path("rows.csv").write_text("".join([header, *lines[:-1], " , , \n", lines[-1]]), "utf-8")
+    found = predictions(run("predict m.madprune rows.csv"))
+    assert_answers(found, np.insert(ANSWERS, -1, np.nan))
+
+
 def test_empty_and_missing_rows_differ_in_any_batch(run):
     model = RandomForestRegressor(4, random_state=0).fit(ROWS.iloc[:, :2], ANSWERS)
     joblib.dump(model, "m.joblib")

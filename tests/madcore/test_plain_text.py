@@ -61,6 +61,8 @@ def test_it_reads_as_csv_does_or_gives_up():
     assert n_read > 500
 
 
-@pytest.mark.parametrize("text", ["1,a\n,\n", "1.5,a\n", "1,a,b\n", "1\n", '1,"a""b"\n', "1,a"])
+@pytest.mark.parametrize(
+    "text", ["1,a\n,\n", "1,a\n, \n", "1.5,a\n", "1,a,b\n", "1\n", '1,"a""b"\n', "1,a"]
+)
 def test_it_gives_up(text):
     assert read(text, [1, 0], decimal=None) is None

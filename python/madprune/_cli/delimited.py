@@ -54,20 +54,31 @@ class Delimited:
         body = chain(["".join(start.split("\n", n_lines)[n_lines:])], pieces)
         self._texts = whole_records(body, self._end_of_records, path, self._width)
         self.number_places: Collection[int] = ()
+        self._untidy: set[int] = set()
         self.decimal: str | None = None
 
     def __iter__(self) -> Iterator[list[pa.Array]]:
         for text in self._texts:
             data = text.encode()
             n_lines = count_lines(data)
-            yield self._if_plain(data, n_lines) or self._as_text(text, data)
+            if not (columns := self._if_plain(data, n_lines)):
+                columns = self._as_text(text, data)
+                self._untidy.update(p for p in self.number_places if self._is_untidy(columns[p]))
+            yield columns
             self._line += n_lines
+
+    def _is_untidy(self, column: pa.Array) -> bool:
+        """Truths or grouped digits in one column need not keep the others from the kernel."""
+        cells = set(column[:ROWS_FOR_LAYOUT].to_pylist()).difference(self._form.markers)
+        return not set("".join(cells)) <= set(f"0123456789eE+-{self.decimal or '.,'}")
 
     def _if_plain(self, data: bytes, n_rows: int) -> list[pa.Array] | None:
         """The columns that are known to hold numbers come as numbers."""
         if not self.number_places or len(data) < n_rows * self._width:
             return None
-        is_number = bytes(place in self.number_places for place in range(self._width))
+        is_number = bytes(
+            p in self.number_places and p not in self._untidy for p in range(self._width)
+        )
         numbers = np.empty((sum(is_number), n_rows))
         spans = np.empty((self._width - len(numbers), n_rows, 2), np.int32)
         markers = "".join(f"{marker}\n" for marker in self._form.markers).encode()

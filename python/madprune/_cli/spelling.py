@@ -58,9 +58,10 @@ def parsed(
     missing = pa.array(markers)
     cells = pc.if_else(pc.is_in(cells, missing), None, cells)
     with suppress(pa.ArrowInvalid):
-        if decimal == ".":
-            cells[:64].cast("f8")  # Arrow is slow to refuse a whole column of words.
-            return cells.cast("f8").to_numpy(False), np.zeros(len(cells), bool)
+        if decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+            plain = cells if decimal == "." else pc.replace_substring(cells, decimal, ".")
+            plain[:64].cast("f8")  # Arrow is slow to refuse a whole column of words.
+            return plain.cast("f8").to_numpy(False), np.zeros(len(cells), bool)
     coded = cells.dictionary_encode("encode")
     texts = pc.utf8_trim_whitespace(pc.utf8_normalize(coded.dictionary, "NFKC"))
     texts = pc.utf8_lower(pc.if_else(pc.is_in(texts, missing), None, texts))

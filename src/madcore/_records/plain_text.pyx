@@ -154,7 +154,7 @@ cdef int read_rows(
                     at += 1
             is_read = start < stop == at
             stop, at = at, at + is_quoted
-            is_filled |= stop > start
+            is_filled |= stop > start and start[0] > c' '
             if not is_number[column]:
                 spans[column - place, row, 0] = start - base
                 spans[column - place, row, 1] = stop - base
