@@ -164,7 +164,7 @@ def test_ctrl_c_and_a_closed_pipe_are_quiet():
             else:
                 process.stdout.close()
                 process.stdin.write(LINES[1])
-            assert (process.wait(), process.stderr.read()) == (status, "")
+            assert (process.wait(60), process.stderr.read()) == (status, "")
 
 
 def test_a_packed_model_waits_for_no_large_library():

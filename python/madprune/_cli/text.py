@@ -79,6 +79,9 @@ def _arrived(stream: Any) -> bytes:
     """Of a pipe, what has come so far. One that comes in bulk gets a moment to refill."""
     if stream.seekable():
         return stream.read(PIECE_BYTES) + stream.readline(PIECE_BYTES)  # Saves cutting the text.
+    # A Ctrl-C that came just before an endless wait would go unanswered.
+    while os.name == "posix" and not select.select([stream], [], [], 0.2)[0]:
+        pass
     gathered = bytearray(chunk := stream.read1(PIECE_BYTES))
     while os.name == "posix" and len(chunk) >= 4096 and len(gathered) < PIECE_BYTES:
         chunk = stream.read1(PIECE_BYTES) if select.select([stream], [], [], 0.02)[0] else b""
