@@ -145,10 +145,12 @@ class Delimited:
         # A spreadsheet pads its title to the table's width.
         filled = [sum(map(bool, row)) * (len(row) == self._width) for row in top]
         named = next((n for n, row in enumerate(top) if self._is_expected(row)), None)
-        first = next(n for n, count in enumerate(filled) if 2 * count >= max(filled))
-        first = (
-            0 if form.skip is not None or form.header is False else named or first * (named is None)
-        )
+        if form.skip is not None or form.header is False:
+            first = 0
+        elif named is not None:
+            first = named
+        else:
+            first = next(n for n, count in enumerate(filled) if 2 * count >= max(filled))
         (above, below), row = list(rows)[first], top[first]
         body = [each for each in list(rows.values())[first + 1 :] if len(each) == len(row)]
         has_header = form.header
