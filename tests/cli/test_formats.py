@@ -121,6 +121,13 @@ def test_the_column_of_groups_is_not_the_target(run):
     assert run(line) == run(f"{line} --target kind")
 
 
+def test_catboosts_regressor_is_no_classifier(run):
+    settings = {"verbose": 0, "allow_writing_files": False}
+    saved(pytest.importorskip("catboost").CatBoostRegressor(5, **settings), X[::2], CODES[::2])
+    X.assign(kind=CODES)[1::2].to_csv("fresh.csv", index=False)
+    assert "r2" in run("audit model.joblib model.joblib fresh.csv")
+
+
 def own_steps(rows):
     return pd.DataFrame({"key": rows["n"].astype(str) + (~rows["flag"]).astype(str)})
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.checks import Array
 from .messages import listing, note
-from .needs import classes_of
+from .needs import known_classes
 from .rows import Rows
 from .spelling import finder, tidy
 
@@ -56,7 +56,7 @@ class Categories:
 
 
 def could_be_labels(model: Any, rows: Rows, name: str) -> bool:
-    classes = classes_of(model)
+    classes = known_classes(model)
     if classes is None:
         return rows.is_numeric(name)
     return not len(Categories(classes).read(rows, name)[2])

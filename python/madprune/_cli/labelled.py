@@ -10,7 +10,7 @@ from .._base.checks import Array
 from .categories import Categories, could_be_labels
 from .matching import Feed
 from .messages import listing, note
-from .needs import attribute, classes_of, names_of
+from .needs import attribute, known_classes, names_of
 from .rows import Rows
 from .spelling import folded
 from .table import Table, open_table
@@ -26,7 +26,7 @@ def read_labelled(
     feed = Feed(model, table, target, *others)
     if target is None:
         note("no column is left for labels, so the model's own answers stand in for them")
-    elif (classes := classes_of(model)) is None:
+    elif (classes := known_classes(model)) is None:
         y = rows.numbers(target)
     else:
         codes, labels, unknown = Categories(classes).read(rows, target)
@@ -46,7 +46,7 @@ def _target(model: Any, table: Table, arguments: Namespace, needs_labels: bool) 
         return target_name(table, arguments.target)
     groups = table.found(filter(None, [getattr(arguments, "by", None)]), "--by")
     last = next((name for name in table.offered[::-1] if name not in groups), table.offered[-1])
-    rows, classifies = table.first, classes_of(model) is not None
+    rows, classifies = table.first, known_classes(model) is not None
     if inputs := set(map(folded, names_of(model) if table.has_header else ())):
         spare = [name for name in table.offered if folded(name) not in inputs]
     else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base.checks import Array
 from .._model.preparation import Chain, Preparation
+from .._model.signature import classes_of
 from .._serving.composing import inputs_of
 from .._serving.packed import PackedForest
 
@@ -21,10 +22,12 @@ def names_of(model: Any) -> list[str]:
     return [] if names is None else list(names)
 
 
-def classes_of(model: Any) -> Array | None:
-    if isinstance(model, list | tuple) and hasattr(model[0], "classes_"):
-        return np.unique(np.concatenate([member.classes_ for member in model]))
-    return attribute(model, "classes_")
+def known_classes(model: Any) -> Array | None:
+    """Of a list of models, all of theirs."""
+    if not isinstance(model, list | tuple):
+        return classes_of(model)
+    by_member: list[Any] = [classes_of(member) for member in model]
+    return None if by_member[0] is None else np.unique(np.concatenate(by_member))
 
 
 def needs_pandas(model: Any) -> bool:

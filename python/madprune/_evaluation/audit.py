@@ -12,12 +12,12 @@ from .._base.checks import Array, Floats, check_sample_weight, public
 from .._base.progress import counting, shows_progress
 from .._members.provenance import trained_on
 from .._members.run import member_input
-from .._model.signature import column_names
+from .._model.signature import classes_of, column_names
 from .._pruning.job import prunable
 from .._pruning.prune import PrunedClassifier, PrunedRegressor
 from .._readers.dispatch import pack
 from .._readers.scikit_learn.layers import Part, is_wrapped, parts_of
-from .._readers.scikit_learn.read import as_ensemble, classes_of, classifies
+from .._readers.scikit_learn.read import as_ensemble, classifies
 from .._scoring.differences import USUAL_THRESHOLDS, Answers, Differences, Figure
 from .._scoring.report import AGREEMENT
 from .._scoring.scorer import encode_truth

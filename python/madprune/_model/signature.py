@@ -60,6 +60,12 @@ class Signature:
         return table
 
 
+def classes_of(model: Any) -> Array | None:
+    """CatBoost's regressors have an empty list of classes."""
+    classes: Any = getattr(model, "classes_", ())
+    return classes if len(classes) else None
+
+
 def column_names(X: Any, every: bool = True) -> tuple[str, ...] | None:
     """The names of a data frame's columns, if every one is text, or else if any is."""
     # Asking the type, since a pandas frame also answers to the names of its columns.

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._base.checks import Array, Indices, check_weights
 from ..._model.ensemble import Ensemble, Rule
-from ..._model.signature import Signature
+from ..._model.signature import Signature, classes_of
 from .trees import TREE_TYPES, VOTING, as_member, has_categories
 from .wrappers import (
     final_step,
@@ -39,12 +39,6 @@ GRADIENT_BOOSTING = (
 )
 BOOSTING_PACKAGES = ("lightgbm", "xgboost", "catboost")
 STACKING = (ensembles.StackingClassifier, ensembles.StackingRegressor)
-
-
-def classes_of(model: Any) -> Array | None:
-    """CatBoost's regressors have an empty list of classes."""
-    classes: Any = getattr(model, "classes_", ())
-    return classes if len(classes) else None
 
 
 def classifies(model: Any) -> bool:
